@@ -52,9 +52,9 @@ int engine_set_paused(struct engine *engine, bool paused, engine_done_fn *done, 
 /* A new reference to a snapshot that is at most `max_age_ns` old. */
 int engine_snapshot(struct engine *engine, uint64_t max_age_ns, struct snapshot **snapshot);
 
-/* Where the counted hierarchy is mounted, and whether it is cgroup v2. */
+/* Where the counted hierarchy is mounted, and its number in /proc/self/cgroup: 0 for v2. */
 const char *engine_mount(const struct engine *engine);
-bool engine_is_v2(const struct engine *engine);
+int engine_hierarchy_id(const struct engine *engine);
 
 struct engine_health {
     unsigned live_cgroups, removed_cgroups, max_cgroups, cpus;
