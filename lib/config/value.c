@@ -1,0 +1,181 @@
+#include "lib/config/value.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+
+#define SEPARATORS " \t,"
+#define MAX_ITEMS 4096
+
+static int parse_boolean(const char *text, bool *value, struct reason *reason)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = i % 2;
+            return 0;
+        }
+    return reason_set(reason, -EINVAL, "\"%s\" is neither yes nor no", text);
+}
+
+/* Exact, in the largest unit that divides it. */
+static struct readable write_quantity(enum config_type type, uint64_t value)
+{
+    static const struct {
+        enum config_type type;
+        uint64_t factor;
+        const char *name;
+    } units[] = {
+        {CONFIG_SIZE, 1 << 30, "G"},
+        {CONFIG_SIZE, 1 << 20, "M"},
+        {CONFIG_SIZE, 1 << 10, "K"},
+        {CONFIG_DURATION, 86400 * NS_PER_S, "d"},
+        {CONFIG_DURATION, 3600 * NS_PER_S, "h"},
+        {CONFIG_DURATION, 60 * NS_PER_S, "min"},
+        {CONFIG_DURATION, NS_PER_S, "s"},
+        {CONFIG_DURATION, NS_PER_MS, "ms"},
+        {CONFIG_DURATION, 1, "ns"},
+    };
+    struct readable readable = {0};
+    for (size_t i = 0; value && i < ARRAY_SIZE(units); i++)
+        if (units[i].type == type && value % units[i].factor == 0) {
+            stpcpy(decimal_write(readable.text, value / units[i].factor), units[i].name);
+            return readable;
+        }
+    decimal_write(readable.text, value);
+    return readable;
+}
+
+static int assign_quantity(const struct config_key *key, uint64_t *field, const char *text,
+                           struct reason *reason)
+{
+    uint64_t value;
+    int r = key->type == CONFIG_SIZE       ? units_parse_size(text, &value, reason)
+            : key->type == CONFIG_DURATION ? units_parse_duration(text, &value, reason)
+                                           : units_parse_number(text, &value, reason);
+    if (r < 0)
+        return r;
+    if (value < key->min)
+        return reason_set(reason, -ERANGE, "%s is below the minimum of %s", text,
+                          write_quantity(key->type, key->min).text);
+    if (key->max && value > key->max)
+        return reason_set(reason, -ERANGE, "%s is above the maximum of %s", text,
+                          write_quantity(key->type, key->max).text);
+    *field = value;
+    return 0;
+}
+
+static int check(const struct config_key *key, const char *text, struct reason *reason)
+{
+    return key->check && *text ? key->check(text, reason) : 0;
+}
+
+static int assign_string(const struct config_key *key, char **field, const char *text, struct reason *reason)
+{
+    size_t size = strlen(text);
+    bool quoted = size >= 2 && text[0] == '"' && strchr(text + 1, '"') == text + size - 1;
+    AUTO(freep) char *bare = quoted ? strndup(text + 1, size - 2) : strdup(text);
+    if (!bare)
+        return reason_set(reason, -ENOMEM, "%m");
+    int r = check(key, bare, reason);
+    if (r < 0)
+        return r;
+
+    AUTO(buffer_release) struct buffer value = {0};
+    if (key->type == CONFIG_JOINED && *field)
+        buffer_printf(&value, "%s%s", *field, *bare ? "," : "");
+    buffer_add_text(&value, bare);
+    if (value.failed)
+        return reason_set(reason, -ENOMEM, "%m");
+    free(*field);
+    *field = value.size ? buffer_take(&value) : NULL;
+    return 0;
+}
+
+static int assign_list(const struct config_key *key, char ***field, const char *text, struct reason *reason)
+{
+    if (!*field && !(*field = calloc(1, sizeof **field)))
+        return reason_set(reason, -ENOMEM, "%m");
+    size_t count = 0;
+    while ((*field)[count])
+        count++;
+    size_t capacity = count + 1;
+
+    while (*(text += strspn(text, SEPARATORS))) {
+        bool quoted = *text == '"';
+        text += quoted;
+        size_t size = strcspn(text, quoted ? "\"" : SEPARATORS);
+        if (quoted && !text[size])
+            return reason_set(reason, -EINVAL, "a quotation mark is not closed");
+        if (size == 0 || count == MAX_ITEMS)
+            return reason_set(reason, -EINVAL, "a list holds up to %d items, none of them empty", MAX_ITEMS);
+        AUTO(freep) char *item = strndup(text, size);
+        if (!item || array_reserve(field, &capacity, count + 2, sizeof **field) < 0)
+            return reason_set(reason, -ENOMEM, "%m");
+        int r = check(key, item, reason);
+        if (r < 0)
+            return r;
+        (*field)[count++] = TAKE(item);
+        (*field)[count] = NULL;
+        text += size + quoted;
+    }
+    return 0;
+}
+
+int config_value_assign(const struct config_key *key, void *field, const char *text, struct reason *reason)
+{
+    if (key->type == CONFIG_LIST)
+        return assign_list(key, field, text, reason);
+    if (key->type == CONFIG_STRING || key->type == CONFIG_JOINED)
+        return assign_string(key, field, text, reason);
+
+    if (!*text && !(text = key->initial)) {
+        config_value_clear(key, field);
+        return 0;
+    }
+    int r = check(key, text, reason);
+    if (r < 0)
+        return r;
+    return key->type == CONFIG_BOOLEAN ? parse_boolean(text, field, reason)
+                                       : assign_quantity(key, field, text, reason);
+}
+
+void config_value_clear(const struct config_key *key, void *field)
+{
+    switch (key->type) {
+    case CONFIG_BOOLEAN:
+        *(bool *)field = false;
+        break;
+    case CONFIG_LIST:
+        for (char **item = *(char ***)field; item && *item; item++)
+            free(*item);
+        free(TAKE(*(char ***)field));
+        break;
+    case CONFIG_STRING:
+    case CONFIG_JOINED:
+        free(TAKE(*(char **)field));
+        break;
+    default:
+        *(uint64_t *)field = 0;
+    }
+}
+
+void config_value_write(const struct config_key *key, const void *field, struct buffer *out)
+{
+    switch (key->type) {
+    case CONFIG_BOOLEAN:
+        buffer_add_text(out, *(const bool *)field ? "yes" : "no");
+        break;
+    case CONFIG_LIST:
+        for (char *const *first = *(char **const *)field, *const *item = first; *item; item++) {
+            const char *quote = strpbrk(*item, SEPARATORS) || strchr("#;", **item) ? "\"" : "";
+            buffer_printf(out, "%s%s%s%s", item == first ? "" : " ", quote, *item, quote);
+        }
+        break;
+    case CONFIG_STRING:
+    case CONFIG_JOINED:
+        buffer_add_text(out, *(char *const *)field ?: "");
+        break;
+    default:
+        buffer_add_text(out, write_quantity(key->type, *(const uint64_t *)field).text);
+    }
+}
