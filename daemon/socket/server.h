@@ -48,11 +48,15 @@ int server_add_interface(struct server *server, const struct interface *interfac
 void server_set_admin_group(struct server *server, gid_t group);
 unsigned server_connections(const struct server *server);
 
+/* How many were refused or closed to stay within the limits. */
+uint64_t server_dropped_connections(const struct server *server);
+
 const struct ucred *call_peer(const struct call *call);
 bool call_is_admin(const struct call *call);
 bool call_wants_more(const struct call *call);
 
-/* Takes the fd that came with the request at `index`, or returns -EBADF. Fds not taken are closed. */
+/* Takes the fd that came with the request at `index`, or returns -EBADF. Fds not taken are closed. Only
+ * admins can pass any. */
 int call_take_fd(struct call *call, unsigned index);
 
 enum reply_kind {

@@ -3,6 +3,8 @@
 
 #include <json-c/json.h>
 #include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "lib/base/basics.h"
 #include "lib/base/reason.h"
@@ -20,3 +22,5 @@
 #define VARLINK_JSON_FLAGS (JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE)
 
 DEFINE_CLEANUP(struct json_object *, json_object_put)
+
+int varlink_address(const char *path, struct sockaddr_un *address, struct reason *reason);
