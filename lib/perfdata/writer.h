@@ -35,7 +35,7 @@ struct perfdata_output {
 
 struct perfdata_writer;
 
-/* Writes the header. `description` must outlive the writer. */
+/* Writes the header. -E2BIG if an event has more ids than the piped format can carry. */
 int perfdata_writer_new(const struct perfdata_output *output, const struct perfdata_description *description,
                         struct perfdata_writer **writer);
 void perfdata_writer_free(struct perfdata_writer *writer);
@@ -56,5 +56,5 @@ int perfdata_writer_add_trace(struct perfdata_writer *writer, struct perfdata_au
 /* The bytes of records so far. */
 uint64_t perfdata_writer_size(const struct perfdata_writer *writer);
 
-/* Writes the features. */
+/* Writes the AUXTRACE index, if there is trace. Add nothing after it. */
 int perfdata_writer_finish(struct perfdata_writer *writer);
