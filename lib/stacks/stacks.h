@@ -15,6 +15,7 @@
 #define STACKS_UNFINISHED 0 /* the frame "[unfinished]", which stands for callers that could not be found */
 
 #define STACKS_DEPTH_MAX 4096
+#define STACKS_LABELS_MAX 32 /* in a set */
 
 enum frame_kind {
     FRAME_USER,
