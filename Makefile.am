@@ -70,6 +70,7 @@ tests/fuzz/%: tests/fuzz/%.c $(OWN_LIBS)
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CCLD)$(COMPILE) $(AM_LDFLAGS) $(LDFLAGS) $< $(FUZZ_DRIVER) $(LDADD) -o $@
 
+workloads: $(WORKLOADS)
 test-programs: all
 	@$(MAKE) $(AM_MAKEFLAGS) test-programs-only
 test-programs-only: $(check_PROGRAMS) $(WORKLOADS) $(FUZZERS)
@@ -89,7 +90,7 @@ dist-hook:
 		\( -name '*.py' -o -name '*.ini' -o -name '*.h' -o -path 'tests/fuzz/corpus/*' -o -path 'docs/*' \) | \
 		xargs cp --parents -f -t $(abs_top_builddir)/$(distdir)
 
-.PHONY: test-programs test-programs-only bench
+.PHONY: workloads test-programs test-programs-only bench
 
 include make/base.am
 include make/counts.am

@@ -36,5 +36,10 @@ AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers=LIST], [build w
   [SANITIZE="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZE])
 
+AM_CONDITIONAL([NATIVE], [test "$cross_compiling" = no])
+
+# With no --prefix, the configuration is where the manuals say.
+AS_IF([test "$prefix:$sysconfdir" = 'NONE:${prefix}/etc'], [sysconfdir=/etc])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
