@@ -8,6 +8,9 @@
 #include "lib/base/cpulist.h"
 #include "lib/base/reason.h"
 
+#define EVLIST_MAX 4096
+#define EVLIST_TEXT_MAX 65536
+
 enum evspec_kind {
     EVSPEC_PERF,      /* opened with perf_event_open() */
     EVSPEC_CPU_TIME,  /* "cpu-time": the scheduler's run time, as in cpu.stat */
@@ -30,6 +33,9 @@ struct evspec {
     size_t leader;        /* the index of its group's first event; its own index if it stands alone */
     bool host_wide;       /* uncore and other package-wide events: never charged to a cgroup */
     bool leader_sampling; /* :S */
+    bool weak_group;      /* :W, so its group may be split if it does not fit */
+    char *tracepoint;     /* "sched/sched_switch", its folder under events/ in tracefs; or NULL */
+    char *sink;           /* from a term such as @tmc_etr0, or NULL */
     char *unavailable;    /* why this host lacks it, or NULL */
     struct evspec_pmu *pmus;
     size_t n_pmus;
@@ -46,6 +52,9 @@ struct evlist {
  * reads sysfs and may load libpfm, so the daemon calls it on a worker. Thread-safe.
  */
 int evlist_parse(struct evlist *list, const char *text, struct reason *reason);
+
+/* The same, with the PMUs of another folder than /sys/bus/event_source/devices. */
+int evlist_parse_at(struct evlist *list, const char *devices, const char *text, struct reason *reason);
 
 /* Frees the contents and leaves an empty list. Suits AUTO(). */
 void evlist_release(struct evlist *list);
