@@ -6,6 +6,8 @@
 
 #include "cli/usage.h"
 
+#define JOB_ID_SEPARATORS ", \t\r\n"
+
 /* Zeroed is no target: all CPUs. Lists are separated by commas. */
 struct job_options {
     char **command; /* the workload, ending with NULL; or NULL */
@@ -31,6 +33,9 @@ extern const struct argp job_argp_control; /* --control, -D --delay MS, --timeou
 /* Call it at ARGP_KEY_INIT with the command's children, all of which must be from above. */
 void job_options_attach(struct job_options *options, const struct argp_child *children,
                         struct argp_state *state);
+
+/* Milliseconds as perf takes them, or a time with a unit. Returns nanoseconds, or exits. */
+uint64_t job_options_parse_ms(const char *option, const char *text, struct argp_state *state);
 
 /* Adds to a comma list on the heap. */
 int job_options_append(char **list, const char *items);

@@ -16,6 +16,8 @@ struct job_request {
 
     /* Every reply, also the first, which has "ready", and the last. Messages have been printed already. */
     int (*reply)(void *context, struct json_object *parameters);
+    /* Sees each reply's text first, to save parsing large ones. Returns 1 if that was all, else 0. */
+    int (*raw_reply)(void *context, const char *parameters, size_t size);
     /* Called while `watch_fd` is readable or hung up, until it returns 0 for "no more". Not after the last
      * reply. */
     int (*readable)(void *context);
