@@ -14,7 +14,7 @@ static __always_inline struct cgroup *css_set_cgroup(struct css_set *set, int hi
     struct list_head *head = __builtin_preserve_access_index(&set->cgrp_links);
     struct list_head *at = BPF_CORE_READ(head, next);
     for (int i = 0; i < HIERARCHIES_MAX && at && at != head; i++) {
-        struct cgrp_cset_link *link = (void *)at - bpf_core_field_offset(link->cgrp_link);
+        struct cgrp_cset_link *link = (void *)at - bpf_core_field_offset(struct cgrp_cset_link, cgrp_link);
         struct cgroup *cgroup = BPF_CORE_READ(link, cgrp);
         if (BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy_id)
             return cgroup;

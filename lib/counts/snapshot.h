@@ -7,7 +7,7 @@
 
 #include "lib/base/basics.h"
 
-#define SNAPSHOT_EVENTS_MAX 64
+#define SNAPSHOT_EVENTS_MAX 40
 
 /* Who a cgroup is. Shared between snapshots, so the same pointer means the same cgroup and path. */
 struct cgroup_identity {
@@ -42,6 +42,9 @@ struct snapshot_event {
     uint64_t enabled_ns, running_ns; /* summed over CPUs; both 0 for an event that cannot be multiplexed */
     uint64_t idle;                   /* counted while CPUs were idle, and in no cgroup */
     uint64_t host;
+    /* 0, or where a row's arrays hold the ns for which the event was counting, and next those for which not.
+     */
+    unsigned coverage_index;
 };
 
 struct snapshot_row {
@@ -63,6 +66,7 @@ struct snapshot {
     uint64_t epoch;    /* CLOCK_REALTIME when counting began; a restart that adopts the counts keeps it */
     uint64_t stale_ns; /* the age of the oldest share, which an isolated CPU may hold */
     size_t n_events, n_rows;
+    size_t width; /* of a row's arrays: the events, then the coverage times */
     struct snapshot_event *events;
     struct snapshot_row *rows; /* the root first, and parents before their children */
 };
@@ -71,6 +75,11 @@ struct cgroup_identity *cgroup_identity_new(const struct cgroup_identity *parent
                                             const char *name);
 struct cgroup_identity *cgroup_identity_ref(struct cgroup_identity *cgroup);
 void cgroup_identity_unref(struct cgroup_identity *cgroup);
+
+/* The caller fills in the events, and each row but for its totals. Rows hold a reference to their cgroup. */
+struct snapshot *snapshot_new(size_t n_events, size_t width, size_t n_rows);
+void snapshot_add_up(struct snapshot *snapshot);
+size_t snapshot_bytes(const struct snapshot *snapshot);
 
 struct snapshot *snapshot_ref(struct snapshot *snapshot);
 void snapshot_unref(struct snapshot *snapshot);
