@@ -19,6 +19,7 @@ struct daemon {
     struct counts *counts;
     struct names *names;
     struct jobs *jobs;
+    struct recordings *recordings;
     struct tracing *tracing;
     struct history *history;
     struct http *http;

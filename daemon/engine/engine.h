@@ -8,6 +8,10 @@
 #include "lib/base/reason.h"
 #include "lib/counts/snapshot.h"
 
+#define ENGINE_MAX_CGROUPS 65536
+#define ENGINE_MAX_REMOVED 4096
+#define ENGINE_KEEP_REMOVED_S 300
+
 struct engine;
 
 struct engine_options {
@@ -42,9 +46,16 @@ int engine_new(struct event_base *base, struct workers *workers, const struct en
 /* Returns at once; what is slow to close goes to a worker. */
 void engine_free(struct engine *engine);
 
-/* Events that stay keep their counts. A failure changes nothing. -EBUSY while another change is under way. */
+/*
+ * Events that stay keep their counts. A failure changes nothing. -EBUSY if a change is already waiting its
+ * turn, and -EXDEV for another hierarchy or limit on cgroups.
+ */
 int engine_configure(struct engine *engine, const struct engine_options *options, engine_done_fn *done,
                      void *context);
+
+/* Whether engine_configure() would take these options, as far as that is known without trying. Reads sysfs.
+ */
+int engine_check(const struct engine_options *options, struct reason *reason);
 
 /* Releases the hardware counters, or takes them again. */
 int engine_set_paused(struct engine *engine, bool paused, engine_done_fn *done, void *context);
@@ -75,7 +86,7 @@ struct engine_observer {
      * snapshot, pass to `departed` of its parent. Children go before their parents. Must not call the engine.
      */
     void (*forgotten)(void *context, struct cgroup_identity *cgroup, struct cgroup_identity *parent,
-                      const uint64_t *self, const uint64_t *departed);
+                      const uint64_t *self, const uint64_t *departed, size_t n_events, bool hidden);
     void *context;
     LIST_ENTRY(engine_observer) link;
 };

@@ -56,3 +56,10 @@ int file_write_all(int fd, const void *bytes, size_t size)
     }
     return 0;
 }
+
+uint64_t file_resident_bytes(void)
+{
+    AUTO(freep) char *line = NULL;
+    const char *second = file_read_line(AT_FDCWD, "/proc/self/statm", &line) < 0 ? NULL : strchr(line, ' ');
+    return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
+}

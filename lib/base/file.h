@@ -15,3 +15,6 @@ int file_read_number(int dir_fd, const char *path, uint64_t *value);
 
 /* Writes all of `bytes` to a blocking fd. */
 int file_write_all(int fd, const void *bytes, size_t size);
+
+/* This process's resident memory, or 0 without /proc. */
+uint64_t file_resident_bytes(void);

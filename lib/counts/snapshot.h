@@ -53,7 +53,7 @@ struct snapshot_row {
     uint64_t removed_ns; /* CLOCK_MONOTONIC; 0 while it exists. Outputs then give id 0, and formerId. */
     /*
      * By event index, and never falling. total = self + departed + the totals of the rows whose parent this
-     * is. `departed` holds descendants that are not listed: removed and since forgotten, or past the limit.
+     * is. `departed` holds the descendants that were removed and are no longer listed.
      */
     uint64_t *self, *departed, *total;
     bool hidden; /* left out by the configuration: outputs skip it, and it still adds to its ancestors */

@@ -1,0 +1,169 @@
+/* Counts events per cgroup: at a switch between cgroups, charges the one that was running. */
+
+#include "bpf/counters/moves.h"
+
+#define SET_UNKNOWN (~0ULL)
+
+/*
+ * Deals with what happened during the turn that now ends. If it is not the turn that was seen to begin, the
+ * CPU is new or was offline, and what the counters hold belongs to nobody.
+ */
+__noinline int catch_up(__u32 cpu, __u64 task)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    if (state->task != task) {
+        state->task = task;
+        state->slice++;
+        state->line = LINE_NOWHERE;
+        state->id = 0;
+    }
+    for (int i = 0; i < MOVES_MAX; i++)
+        apply_move(cpu);
+    state->css_set = SET_UNKNOWN;
+    return 0;
+}
+
+__noinline int v1_cgroup_to_enter(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (state)
+        state->cgroup = (__u64)css_set_cgroup((struct css_set *)state->css_set, hierarchy_id);
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    if (state->task != (__u64)prev || state->moves_read != state->moves_written) {
+        if (state->left_out)
+            return 0;
+        catch_up(cpu, address_of(prev));
+    }
+
+    struct task_struct___counters *outgoing = (void *)prev, *incoming = (void *)next;
+    __u64 *line = current_line(state);
+    line[COLUMN_RUNTIME] += outgoing->se.sum_exec_runtime - state->runtime;
+    line[COLUMN_SWITCHES]++;
+    if (state->count_wait)
+        charge_wait(cpu);
+    state->task = (__u64)next;
+    state->runtime = incoming->se.sum_exec_runtime;
+    state->slice++;
+
+    /* The set that was noted may since have been freed and reused, unless the outgoing task still has it. */
+    struct css_set *set = next->cgroups;
+    bool idle = next->pid == 0;
+    if (idle || state->css_set != (__u64)set || prev->cgroups != set) {
+        __u64 id = ID_IDLE;
+        if (idle) {
+            state->css_set = SET_UNKNOWN;
+        } else if (hierarchy_id == 0) {
+            struct cgroup *cgroup = set->dfl_cgrp;
+            state->css_set = (__u64)set;
+            state->cgroup = (__u64)cgroup;
+            id = cgroup->kn->id;
+        } else {
+            state->css_set = (__u64)set;
+            v1_cgroup_to_enter(cpu);
+            id = cgroup_id(state->cgroup);
+        }
+        if (id != state->id) {
+            charge(cpu);
+            if (state->draining)
+                spill_all(cpu);
+            enter_line(state, cpu, id, SLOT_IDLE);
+        }
+    }
+    /* The flag that perf itself is about to count. The kernel keeps it while any migration event is open. */
+    if (BPF_CORE_READ_BITFIELD(incoming, sched_migrated))
+        current_line(state)[COLUMN_MIGRATIONS]++;
+    return 0;
+}
+
+/* An offline CPU cannot be flushed, so one that may be on its way there spills at every switch. */
+SEC("tp_btf/cpuhp_enter")
+int BPF_PROG(on_hotplug, unsigned int cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    state->draining = true;
+    state->hotplugs++;
+    notify(NOTICE_HOTPLUG, cpu);
+    return 0;
+}
+
+__noinline int flush(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state || state->left_out)
+        return 0;
+    __u64 task = bpf_get_current_task(), runtime = task_runtime(task);
+    catch_up(cpu, task);
+    current_line(state)[COLUMN_RUNTIME] += since(runtime, state->runtime);
+    state->runtime = runtime;
+    if (state->count_wait)
+        charge_wait(cpu);
+    charge(cpu);
+    spill_all(cpu);
+    state->flushed_slice = ++state->slice;
+    state->flushed_ns = state->clock;
+
+    __u64 id = ID_IDLE;
+    if (BPF_CORE_READ((struct task_struct *)task, pid) != 0) {
+        struct cgroup *cgroup =
+            css_set_cgroup(BPF_CORE_READ((struct task_struct *)task, cgroups), hierarchy_id);
+        state->cgroup = (__u64)cgroup;
+        id = cgroup_id((__u64)cgroup);
+    }
+    enter_line(state, cpu, id, SLOT_IDLE);
+    return 0;
+}
+
+/* Changes over to another set of perf events between two readings, so nothing falls in between. */
+__noinline int bind(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    struct control *shared = the_control();
+    if (!state || !shared)
+        return 0;
+    flush(cpu);
+    state->n_plain = state->n_pmu = 0;
+    state->draining = false;
+    state->bank = shared->bank;
+    state->n_blocks = shared->n_blocks;
+    state->count_wait = shared->count_wait;
+    for (__u32 i = 0; i < COUNTERS_MAX && i < shared->n_bindings; i++)
+        bind_counter(cpu, i);
+    return 0;
+}
+
+__noinline int push_slot(__u32 slot, __u32 last)
+{
+    __u32 value = slot;
+    if ((__s32)slot >= (__s32)last)
+        bpf_map_push_elem(&free_slots, &value, 0);
+    return 0;
+}
+
+/* Never attached: user space runs it on a CPU of its choice, which only raw_tp programs allow. */
+SEC("raw_tp")
+int serve(struct bpf_raw_tracepoint_args *context)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    __u64 request = context->args[0], first = context->args[1], last = context->args[2];
+    if (request == REQUEST_FLUSH)
+        flush(cpu);
+    else if (request == REQUEST_BIND)
+        bind(cpu);
+    else
+        for (__u32 i = 0; i < FILL_MAX; i++)
+            push_slot(first - i, last);
+    return 0;
+}

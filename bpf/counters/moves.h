@@ -1,0 +1,140 @@
+/*
+ * A running task that is moved takes none of its past with it. The tracepoint fires on the mover's CPU, which
+ * notes the readings of the task's CPU; that CPU splits the turn there when it next switches or is flushed.
+ */
+#pragma once
+
+#include "bpf/counters/readings.h"
+
+static __always_inline __u64 task_runtime(__u64 task)
+{
+    return BPF_CORE_READ((struct task_struct___counters *)task, se.sum_exec_runtime);
+}
+
+static __always_inline __u64 since(__u64 reading, __u64 charged)
+{
+    return (__s64)(reading - charged) > 0 ? reading - charged : 0;
+}
+
+#define SHARE_BITS 16
+
+static __always_inline __u64 share_of(__u64 whole, __u64 share)
+{
+    return (whole >> SHARE_BITS) * share + ((whole & ((1 << SHARE_BITS) - 1)) * share >> SHARE_BITS);
+}
+
+static __always_inline struct move *next_move(struct cpu_state *state)
+{
+    return &state->moves[below(state->moves_read % MOVES_MAX, MOVES_MAX)];
+}
+
+/* Another CPU's PMU cannot be read, so its counts are split by time: `share` of it came before the move. */
+__noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    struct move *move = next_move(state);
+    __u64 noted = move->counts[below(number, COUNTERS_MAX)];
+    if (number < state->n_plain) {
+        struct plain_counter *counter = &state->plain[below(number, COUNTERS_MAX)];
+        __u64 count = since(noted, counter->charged);
+        counter->charged += count;
+        current_line(state)[COLUMN(counter->column)] += count;
+        return 0;
+    }
+    struct pmu_counter *counter = read_pmu(state, cpu, number - state->n_plain, elapsed);
+    __u64 count = counter->count - counter->charged;
+    if (!move->has_pmu_counts || is_read_error(noted))
+        count = share_of(count, share);
+    else if (since(noted, counter->charged) < count)
+        count = since(noted, counter->charged);
+    add_pmu(current_line(state), counter, count, share_of(counter->missed, share), elapsed);
+    return 0;
+}
+
+__noinline int split_counters(__u32 cpu, __u32 n_counters, __u64 elapsed, __u64 share)
+{
+    for (__u32 i = 0; i < COUNTERS_MAX && i < n_counters; i++)
+        split_counter(cpu, i, elapsed, share);
+    return 0;
+}
+
+__noinline int apply_move(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state || state->moves_read == state->moves_written)
+        return 0;
+    struct move *move = next_move(state);
+    /* After a switch or a flush, the task's cgroup has been looked up anew. */
+    if (move->slice == state->slice && move->task == state->task) {
+        __u64 runtime = since(move->runtime, state->runtime), elapsed = since(move->clock, state->clock);
+        __u64 whole = since(bpf_ktime_get_ns(), state->clock + elapsed) + elapsed;
+        __u64 *line = current_line(state);
+        line[COLUMN_RUNTIME] += runtime;
+        line[COLUMN_CLOCK] += elapsed;
+        state->runtime += runtime;
+        state->clock += elapsed;
+        split_counters(cpu, state->n_plain + state->n_pmu, elapsed, (elapsed << SHARE_BITS) / (whole + 1));
+        enter_line(state, cpu, move->id, move->slot);
+    }
+    state->moves_read++;
+    return 0;
+}
+
+__noinline int note_counter(__u32 cpu, __u32 number)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    __u64 count;
+    if (number < state->n_plain)
+        count = peek(state->plain[below(number, COUNTERS_MAX)].address);
+    else
+        count = bpf_perf_event_read(&perf_events,
+                                    state->pmu[below(number - state->n_plain, COUNTERS_MAX)].binding.index);
+    state->moves[below(state->moves_written % MOVES_MAX, MOVES_MAX)].counts[below(number, COUNTERS_MAX)] =
+        count;
+    return 0;
+}
+
+/* `leader` is 0 unless the task's whole thread group was moved. */
+__noinline int note_move(__u32 cpu, __u64 task, __u64 leader, __u64 cgroup)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    __u64 slice = *(volatile __u64 *)&state->slice, running = *(volatile __u64 *)&state->task;
+    if (running != task &&
+        (!leader || (__u64)BPF_CORE_READ((struct task_struct *)running, group_leader) != leader))
+        return 0;
+
+    if (state->moves_written - state->moves_read < MOVES_MAX) {
+        struct move *move = &state->moves[below(state->moves_written % MOVES_MAX, MOVES_MAX)];
+        move->task = running;
+        move->slice = slice;
+        move->runtime = task_runtime(running);
+        move->clock = bpf_ktime_get_ns();
+        move->id = cgroup_id(cgroup);
+        move->slot = nearest_slot(cgroup);
+        move->has_pmu_counts = cpu == bpf_get_smp_processor_id();
+        for (__u32 i = 0; i < COUNTERS_MAX && i < state->n_plain + state->n_pmu; i++)
+            note_counter(cpu, i);
+        /* The ring buffer's release orders the move before its count, which BPF has no barrier for. */
+        notify(NOTICE_MOVED, cpu);
+        state->moves_written++;
+    }
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_move, struct cgroup *cgroup, const char *path, struct task_struct *task, bool thread_group)
+{
+    if (cgroup->root->hierarchy_id != hierarchy_id)
+        return 0;
+    __u64 moved = address_of(task), target = address_of(cgroup);
+    __u64 leader = thread_group ? (__u64)BPF_CORE_READ((struct task_struct *)moved, group_leader) : 0;
+    for (__u32 cpu = 0; cpu < n_cpus; cpu++)
+        note_move(cpu, moved, leader, target);
+    return 0;
+}
