@@ -70,6 +70,7 @@ tests/fuzz/%: tests/fuzz/%.c $(OWN_LIBS)
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CCLD)$(COMPILE) $(AM_LDFLAGS) $(LDFLAGS) $< $(FUZZ_DRIVER) $(LDADD) -o $@
 
+generated: $(BUILT_SOURCES)
 workloads: $(WORKLOADS)
 test-programs: all
 	@$(MAKE) $(AM_MAKEFLAGS) test-programs-only
@@ -85,12 +86,34 @@ check-local: test-programs-only
 bench: test-programs
 	$(RUN_TESTS) -m bench $(B)
 
+# make fuzz F='config varlink' FUZZ_SECONDS=300 runs some of the fuzzers, for longer.
+F = $(FUZZERS:tests/fuzz/fuzz_%=%)
+FUZZ_SECONDS = 60
+fuzz:
+	MAKEFLAGS= $(srcdir)/tests/fuzz/run $(FUZZ_SECONDS) $(F)
+
+# The package is built from the tarball, which shows that the tarball is whole.
+deb: dist
+	rm -rf deb && mkdir deb && tar -xf $(DIST_ARCHIVES) -C deb
+	cd deb/$(distdir) && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign
+
+# make check-vm ROWS='5.10 arm64' runs some of the guests.
+check-vm: test-programs
+	@$(MAKE) $(AM_MAKEFLAGS) deb
+	MAKEFLAGS= PERFD_BUILD=$(abs_builddir) $(srcdir)/tests/vm/check --deb $(abs_builddir)/deb/perfd_*.deb $(ROWS)
+
+check-install: dist
+	MAKEFLAGS= $(srcdir)/tests/check-install $(DIST_ARCHIVES)
+
+distclean-local:
+	rm -rf arm64 deb fuzz mypy
+
 dist-hook:
 	cd $(srcdir) && find tests docs -type f ! -name '*.pyc' ! -name '*.o' ! -path '*/.deps/*' \
 		\( -name '*.py' -o -name '*.ini' -o -name '*.h' -o -path 'tests/fuzz/corpus/*' -o -path 'docs/*' \) | \
 		xargs cp --parents -f -t $(abs_top_builddir)/$(distdir)
 
-.PHONY: workloads test-programs test-programs-only bench
+.PHONY: generated workloads test-programs test-programs-only bench fuzz deb check-vm check-install
 
 include make/base.am
 include make/counts.am
