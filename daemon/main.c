@@ -5,13 +5,15 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "daemon/counts/counts.h"
+#include "daemon/jobs/job.h"
 #include "daemon/log.h"
 #include "daemon/service/reload.h"
 #include "daemon/service/service.h"
 #include "daemon/socket/server.h"
 #include "lib/varlink/message.h"
 
-int counts_check(const struct config *, struct reason *) __attribute__((weak));
+#pragma weak counts_check
 
 #define EXIT_USAGE 2
 
@@ -171,9 +173,12 @@ static int start(struct process *process, const struct options *options, struct 
 static void stop(struct process *process)
 {
     struct daemon *daemon = &process->daemon;
+    reload_abandon(process->reload);
+    /* Jobs end while their clients can still hear the result. */
+    if (daemon->jobs)
+        jobs_drain(daemon->jobs);
     if (daemon->server)
         server_close(daemon->server);
-    reload_abandon(process->reload);
     while (process->n_started) {
         const struct feature *feature = daemon_features[--process->n_started];
         if (feature->stop)

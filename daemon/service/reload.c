@@ -2,12 +2,12 @@
 
 #include <signal.h>
 
+#include "daemon/counts/counts.h"
 #include "daemon/log.h"
 #include "daemon/service/service.h"
 #include "daemon/socket/server.h"
 
-int counts_reconfigure(struct daemon *, const struct config *, engine_done_fn *, void *)
-    __attribute__((weak));
+#pragma weak counts_reconfigure
 
 /* A caller is answered by a round that began after it asked, and so read the files as it left them. */
 struct waiter {
@@ -115,9 +115,9 @@ static void on_loaded(void *context)
         on_counts_changed(reload, 0, NULL);
         return;
     }
-    int r = counts_reconfigure(reload->daemon, reload->config, on_counts_changed, reload);
+    int r = counts_reconfigure(reload->daemon, reload->config, on_counts_changed, reload, &reload->reason);
     if (r < 0)
-        refuse(reload, reason_set(&reload->reason, r, "cannot change the events: %m"), &reload->reason);
+        refuse(reload, r, &reload->reason);
 }
 
 static void request(struct reload *reload)
