@@ -13,8 +13,6 @@
 #include "daemon/socket/server.h"
 #include "lib/varlink/message.h"
 
-#pragma weak counts_check
-
 #define EXIT_USAGE 2
 
 enum {
@@ -212,7 +210,7 @@ static int serve(struct process *process, const struct options *options, struct 
 
 static int inspect(const struct config *config, const struct options *options, struct reason *reason)
 {
-    int r = options->check && counts_check ? counts_check(config, reason) : 0;
+    int r = options->check ? counts_check(config, reason) : 0;
     if (r < 0)
         return r;
     AUTO(buffer_release) struct buffer text = {0};

@@ -7,8 +7,6 @@
 #include "daemon/service/service.h"
 #include "daemon/socket/server.h"
 
-#pragma weak counts_reconfigure
-
 /* A caller is answered by a round that began after it asked, and so read the files as it left them. */
 struct waiter {
     struct call *call;
@@ -109,10 +107,6 @@ static void on_loaded(void *context)
         return;
     if (reload->result < 0) {
         refuse(reload, reload->result, &reload->reason);
-        return;
-    }
-    if (!counts_reconfigure) {
-        on_counts_changed(reload, 0, NULL);
         return;
     }
     int r = counts_reconfigure(reload->daemon, reload->config, on_counts_changed, reload, &reload->reason);

@@ -8,8 +8,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-#pragma weak engine_health
-
 #define STATUS_INTERVAL_NS (20 * NS_PER_S)
 
 struct service {

@@ -9,6 +9,10 @@ from harness import Daemon, Json
 
 DROP_INS = Path("/etc/perfd/perfd.conf.d")
 
+# Some tenths of a second of computing, under emulation.
+WORK = ("busybox", "awk", "BEGIN { for (i = 0; i < 50000; i++); }")
+ENDLESS_WORK = ("busybox", "awk", "BEGIN { for (;;); }")
+
 
 def run(*command: object) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
@@ -60,3 +64,9 @@ class Service(Daemon):
         run("journalctl", "--sync")
         lines = run("journalctl", "--output=json", "SYSLOG_IDENTIFIER=perfd", *matches).splitlines()
         return [json.loads(line) for line in lines]
+
+
+def assert_agrees(counted_ns: int, usage_ns: int) -> None:
+    """perfd's promise for cpu-time against cpu.stat."""
+    if not usage_ns or abs(counted_ns - usage_ns) > max(usage_ns / 100, 2e6):
+        raise AssertionError(f"perfd counted {counted_ns} ns, and the kernel {usage_ns} ns")
