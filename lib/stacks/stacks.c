@@ -51,7 +51,7 @@ static int compare_labels(const void *left, const void *right)
     return memcmp(left, right, sizeof(struct label_row));
 }
 
-int stacks_labels(struct stacks *stacks, const struct label *labels, size_t count)
+static int add_label_set(struct stacks *stacks, struct intern *sets, const struct label *labels, size_t count)
 {
     if (count > STACKS_LABELS_MAX)
         return -E2BIG;
@@ -65,7 +65,47 @@ int stacks_labels(struct stacks *stacks, const struct label *labels, size_t coun
             rows[kept++] = (struct label_row){key, value};
     }
     qsort(rows, kept, sizeof *rows, compare_labels);
-    return intern_add(&stacks->label_sets, rows, kept * sizeof *rows);
+    return intern_add(sets, rows, kept * sizeof *rows);
+}
+
+int stacks_labels(struct stacks *stacks, const struct label *labels, size_t count)
+{
+    return add_label_set(stacks, &stacks->label_sets, labels, count);
+}
+
+/* `strings` has the same numbers as the profile's own. */
+static size_t get_labels(const struct stacks *stacks, const struct intern *strings, size_t set,
+                         struct label *labels)
+{
+    size_t count;
+    const struct label_row *rows = stacks_label_rows(stacks, set, &count);
+    for (size_t i = 0; i < count; i++)
+        labels[i] = (struct label){intern_key(strings, rows[i].key), intern_key(strings, rows[i].value)};
+    return count;
+}
+
+int stacks_extend_labels(struct stacks *stacks,
+                         size_t (*extend)(const struct label *labels, size_t count, struct label *extra,
+                                          void *context),
+                         void *context)
+{
+    /* Adding strings moves them, so the old ones are read from a copy. */
+    AUTO(intern_release) struct intern strings = {0}, sets = {0};
+    for (size_t i = 0; i < stacks->strings.count; i++)
+        if (intern_add(&strings, stacks_string(stacks, i), intern_size(&stacks->strings, i)) < 0)
+            return -ENOMEM;
+    for (size_t set = 0; set < stacks->label_sets.count; set++) {
+        struct label labels[STACKS_LABELS_MAX + STACKS_EXTRA_LABELS];
+        size_t count = get_labels(stacks, &strings, set, labels);
+        count += count ? extend(labels, count, labels + count, context) : 0;
+        int r = add_label_set(stacks, &sets, labels, count);
+        if (r != (int)set)
+            return r < 0 ? r : -EEXIST;
+    }
+    struct intern old = stacks->label_sets;
+    stacks->label_sets = sets;
+    sets = old;
+    return 0;
 }
 
 int stacks_push(struct stacks *stacks, int caller, int frame)
@@ -117,11 +157,7 @@ static int merge_labels(struct merge *merge, uint32_t set)
     if (merge->label_sets[set])
         return merge->label_sets[set] - 1;
     struct label labels[STACKS_LABELS_MAX];
-    size_t count;
-    const struct label_row *rows = stacks_label_rows(merge->from, set, &count);
-    for (size_t i = 0; i < count; i++)
-        labels[i] = (struct label){stacks_string(merge->from, rows[i].key),
-                                   stacks_string(merge->from, rows[i].value)};
+    size_t count = get_labels(merge->from, &merge->from->strings, set, labels);
     bool wanted = !merge->keep || merge->keep(labels, count, merge->context);
     int merged = wanted ? stacks_labels(merge->into, labels, count) : LEFT_OUT;
     merge->label_sets[set] = merged + 1;

@@ -16,6 +16,7 @@
 
 #define STACKS_DEPTH_MAX 4096
 #define STACKS_LABELS_MAX 32 /* in a set */
+#define STACKS_EXTRA_LABELS 8
 
 enum frame_kind {
     FRAME_USER,
@@ -72,6 +73,14 @@ int stacks_add(struct stacks *stacks, int stack, int labels, uint64_t weight);
  */
 int stacks_merge(struct stacks *into, const struct stacks *from,
                  bool (*keep)(const struct label *labels, size_t count, void *context), void *context);
+
+/* Calls `extend` for each label set but the empty one. It fills `extra`, which has room for
+ * STACKS_EXTRA_LABELS, and returns how many to add to the set. -EEXIST if two sets become the same. A failure
+ * changes nothing. */
+int stacks_extend_labels(struct stacks *stacks,
+                         size_t (*extend)(const struct label *labels, size_t count, struct label *extra,
+                                          void *context),
+                         void *context);
 
 /* The weight of all stacks, and of those that hold STACKS_UNFINISHED. */
 uint64_t stacks_total(const struct stacks *stacks);

@@ -78,6 +78,28 @@ static void pprof_and_merging_lose_nothing(void **state)
     }
 }
 
+static size_t add_unit(const struct label *labels, size_t count, struct label *extra, void *context)
+{
+    *extra = (struct label){"unit", labels[0].value + 1};
+    return 1;
+}
+
+static bool in_unit_a(const struct label *labels, size_t count, void *context)
+{
+    return count == 2 && strcmp(labels[1].key, "unit") == 0 && strcmp(labels[1].value, "a") == 0;
+}
+
+static void labels_can_be_added_later(void **state)
+{
+    AUTO(stacks_freep) struct stacks *stacks = random_profile(&(uint64_t){7});
+    AUTO(stacks_freep) struct stacks *by_cgroup = stacks_new(&cpu), *by_unit = stacks_new(&cpu);
+    assert_int_equal(stacks_merge(by_cgroup, stacks, in_cgroup, (char[]){"/a"}), 0);
+    assert_int_equal(stacks_extend_labels(stacks, add_unit, NULL), 0);
+    assert_int_equal(stacks_merge(by_unit, stacks, in_unit_a, NULL), 0);
+    assert_true(stacks_total(by_unit) > 0);
+    assert_alike(by_cgroup, by_unit);
+}
+
 static void recursion_counts_once(void **state)
 {
     AUTO(stacks_freep) struct stacks *stacks = stacks_new(&(struct stacks_info){"loads", "count"});
@@ -132,6 +154,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pprof_and_merging_lose_nothing),
+        cmocka_unit_test(labels_can_be_added_later),
         cmocka_unit_test(recursion_counts_once),
         cmocka_unit_test(differences_allow_for_rates_and_refuse_other_events),
         cmocka_unit_test(limits_hold),
