@@ -1,0 +1,15 @@
+/* Prints samples, one to a line, as text or JSON. */
+#pragma once
+
+#include "cli/decode/output.h"
+#include "lib/coresight/samples.h"
+
+struct printer;
+
+/* NULL if out of memory. */
+struct printer *printer_new(struct output *output, bool json);
+void printer_free(struct printer *printer);
+DEFINE_CLEANUP(struct printer *, printer_free)
+
+/* Suits sample_options.take. A failure goes to the output's `error`. */
+void printer_print(void *printer, const struct sample *sample);
