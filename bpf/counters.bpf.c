@@ -1,29 +1,6 @@
 /* Counts events per cgroup: at a switch between cgroups, charges the one that was running. */
 
-#include "bpf/counters/moves.h"
-
-#define SET_UNKNOWN (~0ULL)
-
-/*
- * Deals with what happened during the turn that now ends. If it is not the turn that was seen to begin, the
- * CPU is new or was offline, and what the counters hold belongs to nobody.
- */
-__noinline int catch_up(__u32 cpu, __u64 task)
-{
-    struct cpu_state *state = cpu_state(cpu);
-    if (!state)
-        return 0;
-    if (state->task != task) {
-        state->task = task;
-        state->slice++;
-        state->line = LINE_NOWHERE;
-        state->id = 0;
-    }
-    for (int i = 0; i < MOVES_MAX; i++)
-        apply_move(cpu);
-    state->css_set = SET_UNKNOWN;
-    return 0;
-}
+#include "bpf/counters/gaps.h"
 
 __noinline int v1_cgroup_to_enter(__u32 cpu)
 {
@@ -102,7 +79,7 @@ int BPF_PROG(on_hotplug, unsigned int cpu)
 __noinline int flush(__u32 cpu)
 {
     struct cpu_state *state = cpu_state(cpu);
-    if (!state || state->left_out)
+    if (!state)
         return 0;
     __u64 task = bpf_get_current_task(), runtime = task_runtime(task);
     catch_up(cpu, task);
@@ -114,16 +91,7 @@ __noinline int flush(__u32 cpu)
     spill_all(cpu);
     state->flushed_slice = ++state->slice;
     state->flushed_ns = state->clock;
-
-    __u64 id = ID_IDLE;
-    if (BPF_CORE_READ((struct task_struct *)task, pid) != 0) {
-        struct cgroup *cgroup =
-            css_set_cgroup(BPF_CORE_READ((struct task_struct *)task, cgroups), hierarchy_id);
-        state->cgroup = (__u64)cgroup;
-        id = cgroup_id((__u64)cgroup);
-    }
-    enter_line(state, cpu, id, SLOT_IDLE);
-    return 0;
+    return enter_running_task(cpu);
 }
 
 /* Changes over to another set of perf events between two readings, so nothing falls in between. */
@@ -152,18 +120,27 @@ __noinline int push_slot(__u32 slot, __u32 last)
     return 0;
 }
 
-/* Never attached: user space runs it on a CPU of its choice, which only raw_tp programs allow. */
+/* Never attached: user space runs it on a CPU of its choice, which only raw_tp programs allow. Returns 1 if
+ * it has to be run again. */
 SEC("raw_tp")
 int serve(struct bpf_raw_tracepoint_args *context)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     __u64 request = context->args[0], first = context->args[1], last = context->args[2];
-    if (request == REQUEST_FLUSH)
-        flush(cpu);
-    else if (request == REQUEST_BIND)
-        bind(cpu);
-    else
+    struct cpu_state *state = cpu_state(cpu);
+    if (request == REQUEST_FILL) {
         for (__u32 i = 0; i < FILL_MAX; i++)
             push_slot(first - i, last);
+        return 0;
+    }
+    /* This and the timer's program can interrupt each other. */
+    if (!state || state->busy)
+        return 1;
+    state->busy = true;
+    if (request == REQUEST_FLUSH)
+        flush(cpu);
+    else
+        bind(cpu);
+    state->busy = false;
     return 0;
 }

@@ -10,6 +10,7 @@
 
 #pragma weak command_status
 #pragma weak command_counts
+#pragma weak command_context
 #pragma weak command_list
 #pragma weak command_pause
 #pragma weak command_resume
@@ -29,6 +30,7 @@ static const struct command commands[] = {
     {"counts", command_counts, "Show totals per cgroup"},
     {"top", NULL, "Watch cgroups live"},
     {"report", NULL, "Show usage over a period, on this host or across the fleet"},
+    {"context", command_context, "Show throttling, memory, I/O and pressure per cgroup"},
     {"status", command_status, "Show the daemon's health and its own cost"},
     {"list", command_list, "List the events that this host has"},
     {"pause", command_pause, "Release the hardware counters for other tools"},

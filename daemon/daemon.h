@@ -18,6 +18,8 @@ struct daemon {
     struct engine *engine; /* the always-on counts; the same object for the daemon's life */
     struct counts *counts;
     struct names *names;
+    struct controllers *controllers;
+    struct errands *event_list;
     struct jobs *jobs;
     struct recordings *recordings;
     struct tracing *tracing;

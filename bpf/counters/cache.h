@@ -66,9 +66,11 @@ static __always_inline void enter_line(struct cpu_state *state, __u32 cpu, __u64
     __u64 line = below(id == ID_IDLE ? LINE_IDLE : LINE_FIRST_CGROUP + hash, LINES);
     state->id = id;
     state->line = line;
+    state->runtime_at_entry = state->lines[line][COLUMN_RUNTIME];
     if (state->line_ids[line] == id)
         return;
 
+    state->runtime_at_entry = 0;
     spill_line(cpu, line);
     if (slot == SLOT_IDLE && id != ID_IDLE) {
         __u64 key = id;

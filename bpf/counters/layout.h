@@ -70,6 +70,7 @@ struct control {
     __u64 refused; /* cgroups that were given no slot */
     __u64 removed;
     __u64 lost_notices;
+    __u64 missed_switches;
 
     /* The arguments of REQUEST_BIND. */
     __u32 bank, n_bindings, n_blocks, count_wait;
@@ -148,13 +149,14 @@ struct cpu_state {
 
     __u64 line_ids[LINES]; /* 0 for an empty line */
     __u32 line_slots[LINES];
-    __u64 cgroup; /* the one that is being entered */
+    __u64 cgroup;           /* the one that is being entered */
+    __u64 runtime_at_entry; /* the current line's */
     struct plain_counter plain[COUNTERS_MAX];
 
     __u64 flushed_slice, flushed_ns;
     __u32 n_blocks, bank;
     __u32 hotplugs;
-    __u32 left_out;
+    __u16 left_out, busy;
     struct pmu_counter pmu[COUNTERS_MAX];
     struct move moves[MOVES_MAX];
 

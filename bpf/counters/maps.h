@@ -10,7 +10,7 @@ const volatile __u64 removals_per_notice_mask;
 
 struct task_struct___counters {
     struct {
-        __u64 sum_exec_runtime;
+        __u64 sum_exec_runtime, prev_sum_exec_runtime;
     } KERNEL_TYPE se;
     unsigned int sched_migrated : 1;
     unsigned long nvcsw, nivcsw;

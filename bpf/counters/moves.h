@@ -28,8 +28,11 @@ static __always_inline struct move *next_move(struct cpu_state *state)
     return &state->moves[below(state->moves_read % MOVES_MAX, MOVES_MAX)];
 }
 
-/* Another CPU's PMU cannot be read, so its counts are split by time: `share` of it came before the move. */
-__noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share)
+/*
+ * Charges a counter up to the next move, if `to_move`. Where there is no reading to go by, as for another
+ * CPU's PMU, it charges `share` of what is new.
+ */
+__noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share, __u32 to_move)
 {
     struct cpu_state *state = cpu_state(cpu);
     if (!state)
@@ -38,14 +41,15 @@ __noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share
     __u64 noted = move->counts[below(number, COUNTERS_MAX)];
     if (number < state->n_plain) {
         struct plain_counter *counter = &state->plain[below(number, COUNTERS_MAX)];
-        __u64 count = since(noted, counter->charged);
+        __u64 count = to_move ? since(noted, counter->charged)
+                              : share_of(peek(counter->address) - counter->charged, share);
         counter->charged += count;
         current_line(state)[COLUMN(counter->column)] += count;
         return 0;
     }
     struct pmu_counter *counter = read_pmu(state, cpu, number - state->n_plain, elapsed);
     __u64 count = counter->count - counter->charged;
-    if (!move->has_pmu_counts || is_read_error(noted))
+    if (!to_move || !move->has_pmu_counts || is_read_error(noted))
         count = share_of(count, share);
     else if (since(noted, counter->charged) < count)
         count = since(noted, counter->charged);
@@ -53,10 +57,10 @@ __noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share
     return 0;
 }
 
-__noinline int split_counters(__u32 cpu, __u32 n_counters, __u64 elapsed, __u64 share)
+__noinline int split_counters(__u32 cpu, __u32 n_counters, __u64 elapsed, __u64 share, __u32 to_move)
 {
     for (__u32 i = 0; i < COUNTERS_MAX && i < n_counters; i++)
-        split_counter(cpu, i, elapsed, share);
+        split_counter(cpu, i, elapsed, share, to_move);
     return 0;
 }
 
@@ -75,7 +79,8 @@ __noinline int apply_move(__u32 cpu)
         line[COLUMN_CLOCK] += elapsed;
         state->runtime += runtime;
         state->clock += elapsed;
-        split_counters(cpu, state->n_plain + state->n_pmu, elapsed, (elapsed << SHARE_BITS) / (whole + 1));
+        split_counters(cpu, state->n_plain + state->n_pmu, elapsed, (elapsed << SHARE_BITS) / (whole + 1),
+                       true);
         enter_line(state, cpu, move->id, move->slot);
     }
     state->moves_read++;

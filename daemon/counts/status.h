@@ -9,6 +9,7 @@
     "  version: string, pid: int, uptimeNs: int, epoch: int, adopted: bool, paused: bool,\n"                 \
     "  mount: string, cgroupVersion: int, cpus: int, staleNs: int,\n"                                        \
     "  cgroups: int, removedCgroups: int, maxCgroups: int, untrackedCgroups: int, lostNotices: int,\n"       \
+    "  missedSwitches: int,\n"                                                                               \
     "  cpuNs: int, residentBytes: int, mapBytes: int, connections: int, droppedConnections: int,\n"          \
     "  events: []Event, features: object\n"                                                                  \
     ")\n"

@@ -66,6 +66,10 @@ static int change_over(struct engine *engine, struct change *change)
     if (r < 0)
         return reason_set(&change->reason, r, "cannot begin to count: %m");
 
+    struct engine_observer *observer;
+    LIST_FOREACH (observer, &engine->observers, link)
+        if (observer->changing && change->request.settings)
+            observer->changing(observer->context);
     if (engine->perf)
         perf_set_read_host(engine->perf, engine->plan, engine->ledger);
     engine->n_online = perf_set_bind(change->perf, change->plan, &engine->kernel);

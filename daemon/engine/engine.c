@@ -142,6 +142,16 @@ int engine_set_paused(struct engine *engine, bool paused, engine_done_fn *done, 
                               .pause = paused ? PAUSE_ON : PAUSE_OFF, .done = done, .context = context});
 }
 
+void engine_want_idle(struct engine *engine)
+{
+    engine->idle_wanted = true;
+}
+
+const char *engine_hierarchy_option(const struct engine *engine)
+{
+    return engine->settings->hierarchy;
+}
+
 const char *engine_mount(const struct engine *engine)
 {
     return engine->hierarchy.mount;
@@ -161,6 +171,7 @@ void engine_health(const struct engine *engine, struct engine_health *health)
         .cpus = engine->n_online,
         .untracked_cgroups = upkeep_untracked(engine),
         .lost_notices = KERNEL_READ(engine->kernel.control->lost_notices),
+        .missed_switches = KERNEL_READ(engine->kernel.control->missed_switches),
         .map_bytes = kernel_map_bytes(&engine->kernel),
         .adopted = engine->adopted,
         .paused = engine->ledger->paused_since_ns != 0,

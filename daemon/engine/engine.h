@@ -63,6 +63,12 @@ int engine_set_paused(struct engine *engine, bool paused, engine_done_fn *done, 
 /* A new reference to a snapshot that is at most `max_age_ns` old. */
 int engine_snapshot(struct engine *engine, uint64_t max_age_ns, struct snapshot **snapshot);
 
+/* Makes the next new snapshot wake idle CPUs too, so that `idle` is exact. */
+void engine_want_idle(struct engine *engine);
+
+/* The `hierarchy` of its options, for another engine that is to count the same cgroups. */
+const char *engine_hierarchy_option(const struct engine *engine);
+
 /* Where the counted hierarchy is mounted, and its number in /proc/self/cgroup: 0 for v2. */
 const char *engine_mount(const struct engine *engine);
 int engine_hierarchy_id(const struct engine *engine);
@@ -71,16 +77,20 @@ struct engine_health {
     unsigned live_cgroups, removed_cgroups, max_cgroups, cpus;
     uint64_t untracked_cgroups; /* past the limit, so charged to an ancestor */
     uint64_t lost_notices;      /* overflows of the lifecycle buffer; they lose no counts */
+    uint64_t
+        missed_switches; /* that the kernel did not report; the counts around each are split by run time */
     uint64_t map_bytes;
     bool adopted, paused;
 };
 
 void engine_health(const struct engine *engine, struct engine_health *health);
 
-/* For those who account for each cgroup. Embed it; either callback may be NULL. */
+/* For those who account for each cgroup. Embed it; any callback may be NULL. */
 struct engine_observer {
     /* Many removed cgroups will soon be forgotten: a good time to take a snapshot. */
     void (*crowded)(void *context);
+    /* The events may be about to change: the last chance for a snapshot with the old ones. */
+    void (*changing)(void *context);
     /*
      * A removed cgroup leaves the list: `self` and `departed`, its final counts by event index of the latest
      * snapshot, pass to `departed` of its parent. Children go before their parents. Must not call the engine.

@@ -98,7 +98,11 @@ static int run_serve(const struct kernel *kernel, int cpu, uint64_t request, uin
         .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU,
         .cpu = (uint32_t)MAX(cpu, 0),
     };
-    return bpf_prog_test_run_opts(kernel->fds[KERNEL_SERVE], &options);
+    int r;
+    do
+        r = bpf_prog_test_run_opts(kernel->fds[KERNEL_SERVE], &options);
+    while (r == 0 && options.retval != 0);
+    return r;
 }
 
 int kernel_request(const struct kernel *kernel, int cpu, enum request request)
@@ -148,6 +152,7 @@ static int hold_fds(struct kernel *kernel, const struct counters_bpf *bpf)
         [KERNEL_NOTICES] = bpf_map__fd(bpf->maps.notices),
         [KERNEL_SERVE] = bpf_program__fd(bpf->progs.serve),
         [KERNEL_ON_SWITCH] = bpf_link__fd(bpf->links.on_switch),
+        [KERNEL_ON_TIMER] = bpf_link__fd(bpf->links.on_timer),
         [KERNEL_ON_MKDIR] = bpf_link__fd(bpf->links.on_mkdir),
         [KERNEL_ON_RMDIR] = bpf_link__fd(bpf->links.on_rmdir),
         [KERNEL_ON_RENAME] = bpf_link__fd(bpf->links.on_rename),

@@ -31,7 +31,7 @@ void reading_flush(struct engine *engine, uint64_t *stale_ns)
                       !holds_closed_slot(&engine->tree, state);
         if (spared && !asleep)
             *stale_ns = MAX(*stale_ns, age_ns);
-        if (!state->left_out && !spared && !(asleep && age_ns < IDLE_FLUSH_NS))
+        if (!state->left_out && !spared && !(asleep && age_ns < IDLE_FLUSH_NS && !engine->idle_wanted))
             kernel_request(kernel, cpu, REQUEST_FLUSH);
     }
 }
@@ -199,6 +199,7 @@ static int take_snapshot(struct engine *engine)
 {
     uint64_t stale_ns, monotonic_ns = clock_ns(CLOCK_MONOTONIC), time_ns = clock_ns(CLOCK_REALTIME);
     reading_flush(engine, &stale_ns);
+    engine->idle_wanted = false;
     perf_set_read_host(engine->perf, engine->plan, engine->ledger);
     int r = tree_update(&engine->tree, &engine->kernel);
     if (r < 0)

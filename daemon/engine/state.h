@@ -67,6 +67,7 @@ struct engine {
 
     struct snapshot *snapshot;
     uint64_t snapshot_changes;
+    bool idle_wanted;
 
     struct work work;
     struct change change;
