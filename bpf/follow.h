@@ -20,23 +20,32 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-    __uint(max_entries, 1);
+    __uint(max_entries, FOLLOW_CGROUPS_MAX);
     __type(key, __u32);
     __type(value, __u32);
-} follow_cgroup SEC(".maps");
+} follow_cgroups SEC(".maps");
 
-static __always_inline bool follow_holds_cgroup(struct cgroup *cgroup)
+/* Whether any task is in the subtrees. */
+static __noinline bool follow_holds_task(struct task_struct *task)
 {
-    for (int i = 0; i < FOLLOW_DEPTH_MAX && cgroup; i++, cgroup = cgroup_parent(cgroup))
-        if (BPF_CORE_READ(cgroup, kn, id) == follow_settings.cgroup_id)
-            return true;
+    struct cgroup *cgroup = css_set_cgroup(BPF_CORE_READ(task, cgroups), follow_settings.hierarchy_id);
+    for (int depth = 0; depth < FOLLOW_DEPTH_MAX && cgroup; depth++, cgroup = cgroup_parent(cgroup)) {
+        __u64 id = BPF_CORE_READ(cgroup, kn, id);
+        for (__u32 i = 0; i < FOLLOW_CGROUPS_MAX && i < follow_settings.cgroup_count; i++)
+            if (id == follow_settings.cgroup_ids[i])
+                return true;
+    }
     return false;
 }
 
-/* Whether any task is in the subtree. */
-static __noinline bool follow_holds_task(struct task_struct *task)
+static __always_inline bool follow_holds_current(void)
 {
-    return follow_holds_cgroup(css_set_cgroup(BPF_CORE_READ(task, cgroups), follow_settings.hierarchy_id));
+    if (follow_settings.hierarchy_id != 0)
+        return follow_holds_task((void *)bpf_get_current_task());
+    for (__u32 i = 0; i < FOLLOW_CGROUPS_MAX && i < follow_settings.cgroup_count; i++)
+        if (bpf_current_task_under_cgroup(&follow_cgroups, i) == 1)
+            return true;
+    return false;
 }
 
 static __always_inline __u32 follow_current_key(void)
@@ -49,12 +58,8 @@ static __always_inline enum follow_state follow_current_state(void)
 {
     if (follow_settings.kind == FOLLOW_ALL)
         return FOLLOW_ON;
-    if (follow_settings.kind == FOLLOW_CGROUP) {
-        bool inside = follow_settings.hierarchy_id == 0
-                          ? bpf_current_task_under_cgroup(&follow_cgroup, 0) == 1
-                          : follow_holds_task((void *)bpf_get_current_task());
-        return inside ? FOLLOW_ON : FOLLOW_OFF;
-    }
+    if (follow_settings.kind == FOLLOW_CGROUP)
+        return follow_holds_current() ? FOLLOW_ON : FOLLOW_OFF;
     __u32 key = follow_current_key();
     __u32 *state = bpf_map_lookup_elem(&follow_tasks, &key);
     return state ? *state : FOLLOW_OFF;

@@ -4,13 +4,14 @@
 #include <linux/types.h>
 
 #define FOLLOW_TASKS_MAX 32768
+#define FOLLOW_CGROUPS_MAX 16
 
 enum follow_kind {
     FOLLOW_ALL,
     FOLLOW_COMMAND,   /* processes, from their next exec on, and all that they fork */
     FOLLOW_PROCESSES, /* processes, and all that they fork from now on */
     FOLLOW_THREADS,   /* threads, and all that they fork or clone from now on */
-    FOLLOW_CGROUP,    /* whatever is in a subtree at the moment */
+    FOLLOW_CGROUP,    /* whatever is in the subtrees at the moment */
 };
 
 enum follow_state {
@@ -22,5 +23,6 @@ enum follow_state {
 struct follow_settings {
     __u32 kind;
     __s32 hierarchy_id;
-    __u64 cgroup_id;
+    __u32 cgroup_count;
+    __u64 cgroup_ids[FOLLOW_CGROUPS_MAX];
 };

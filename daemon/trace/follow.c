@@ -8,9 +8,16 @@
 /* The fixed inode number of the first PID namespace. */
 #define HOST_PID_NAMESPACE 0xeffffffcU
 
-static bool by_number(const struct follow_target *target)
+static enum follow_kind kind_of(const struct job_target *job)
 {
-    return target->kind != FOLLOW_ALL && target->kind != FOLLOW_CGROUP;
+    if (!job || job->n_cgroups + job->n_tasks == 0)
+        return FOLLOW_ALL;
+    if (job->n_cgroups)
+        return FOLLOW_CGROUP;
+    for (size_t i = 0; i < job->n_tasks; i++)
+        if (job->tasks[i].tid)
+            return FOLLOW_THREADS;
+    return job->only_workload ? FOLLOW_COMMAND : FOLLOW_PROCESSES;
 }
 
 int follow_check_namespace(struct reason *reason)
@@ -24,12 +31,15 @@ int follow_check_namespace(struct reason *reason)
 int follow_prepare(struct bpf_object *object, struct follow_settings *settings,
                    const struct follow_target *target, struct reason *reason)
 {
-    struct stat folder = {0};
-    if (target->kind == FOLLOW_CGROUP && fstat(target->cgroup_fd, &folder) < 0)
-        return reason_set(reason, negative_errno(), "cannot look at the cgroup: %m");
-    *settings = (struct follow_settings){target->kind, target->hierarchy_id, folder.st_ino};
-    if (by_number(target))
+    *settings = (struct follow_settings){.kind = kind_of(target->job), .hierarchy_id = target->hierarchy_id};
+    if (settings->kind == FOLLOW_CGROUP) {
+        if (target->job->n_cgroups > FOLLOW_CGROUPS_MAX)
+            return reason_set(reason, -E2BIG, "a job can follow at most %d cgroups", FOLLOW_CGROUPS_MAX);
+        for (size_t i = 0; i < target->job->n_cgroups; i++)
+            settings->cgroup_ids[settings->cgroup_count++] = target->job->cgroups[i].id;
+    } else if (settings->kind != FOLLOW_ALL) {
         return follow_check_namespace(reason);
+    }
 
     static const char programs[][16] = {"follow_fork", "follow_exec", "follow_free"};
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
@@ -37,17 +47,50 @@ int follow_prepare(struct bpf_object *object, struct follow_settings *settings,
     return bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "follow_tasks"), 1);
 }
 
+static int add_tasks(struct bpf_object *object, const struct job_task *tasks, size_t count, __u32 state,
+                     struct reason *reason)
+{
+    int map = bpf_object__find_map_fd_by_name(object, "follow_tasks");
+    for (size_t i = 0; i < count; i++) {
+        pid_t key = tasks[i].tid ?: tasks[i].pid;
+        if (bpf_map_update_elem(map, &key, &state, BPF_ANY) < 0)
+            return reason_set(reason, negative_errno(), "cannot follow task %d: %m", key);
+    }
+    return 0;
+}
+
+static int add_threads(struct bpf_object *object, const struct job_target *job, struct reason *reason)
+{
+    AUTO(freep) struct job_task *threads = NULL;
+    size_t count;
+    int error = job_target_threads(job, &threads, &count);
+    if (error)
+        return reason_set(reason, error, "cannot list the threads to follow: %m");
+    return add_tasks(object, threads, count, FOLLOW_ON, reason);
+}
+
+static int add_cgroups(struct bpf_object *object, const struct job_target *job, struct reason *reason)
+{
+    int map = bpf_object__find_map_fd_by_name(object, "follow_cgroups");
+    for (__u32 i = 0; i < job->n_cgroups; i++)
+        if (bpf_map_update_elem(map, &i, &job->cgroups[i].fd, BPF_ANY) < 0)
+            return reason_set(reason, negative_errno(), "cannot follow %s: %m", job->cgroups[i].path);
+    return 0;
+}
+
 int follow_start(struct bpf_object *object, const struct follow_target *target, struct reason *reason)
 {
-    if (target->kind == FOLLOW_CGROUP && target->hierarchy_id == 0) {
-        int map = bpf_object__find_map_fd_by_name(object, "follow_cgroup");
-        if (bpf_map_update_elem(map, &(__u32){0}, &target->cgroup_fd, BPF_ANY) < 0)
-            return reason_set(reason, negative_errno(), "cannot follow the cgroup: %m");
+    const struct job_target *job = target->job;
+    switch (kind_of(job)) {
+    case FOLLOW_COMMAND:
+        return add_tasks(object, job->tasks, job->n_tasks, FOLLOW_HELD, reason);
+    case FOLLOW_PROCESSES:
+        return add_tasks(object, job->tasks, job->n_tasks, FOLLOW_ON, reason);
+    case FOLLOW_THREADS:
+        return add_threads(object, job, reason);
+    case FOLLOW_CGROUP:
+        return target->hierarchy_id == 0 ? add_cgroups(object, job, reason) : 0;
+    default:
+        return 0;
     }
-    int map = bpf_object__find_map_fd_by_name(object, "follow_tasks");
-    __u32 state = target->kind == FOLLOW_COMMAND ? FOLLOW_HELD : FOLLOW_ON;
-    for (size_t i = 0; by_number(target) && i < target->id_count; i++)
-        if (bpf_map_update_elem(map, &target->ids[i], &state, BPF_ANY) < 0)
-            return reason_set(reason, negative_errno(), "cannot follow task %d: %m", target->ids[i]);
-    return 0;
 }

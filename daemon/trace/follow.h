@@ -5,17 +5,14 @@
 #pragma once
 
 #include <bpf/libbpf.h>
-#include <sys/types.h>
 
 #include "bpf/follow_layout.h"
-#include "lib/base/reason.h"
+#include "daemon/jobs/target.h"
 
+/* Zeroed is every task. CPUs play no part. */
 struct follow_target {
-    enum follow_kind kind;
-    const pid_t *ids; /* of processes or threads */
-    size_t id_count;
-    int cgroup_fd;    /* the subtree's folder */
-    int hierarchy_id; /* as in /proc/self/cgroup: 0 is v2 */
+    const struct job_target *job;
+    int hierarchy_id; /* of its cgroups, as in /proc/self/cgroup: 0 is v2 */
 };
 
 /* `settings` is &skeleton->rodata->follow_settings. Leaves out the programs that the target does not need. */
