@@ -152,8 +152,8 @@ static int add_fds(struct stream *stream, struct fdset *set, int source, int out
     if (stream->output_fd < 0)
         return negative_errno();
     /* The writing end of a pipe polls as readable only once its reader has gone. */
-    return fdset_add(set, stream->output_fd, FDSET_POLLED, &(struct fdset_hooks){NULL, on_output_gone, stream},
-                     &stream->output);
+    return fdset_add(set, stream->output_fd, FDSET_POLLED,
+                     &(struct fdset_hooks){NULL, on_output_gone, stream}, &stream->output);
 }
 
 DEFINE_CLEANUP(struct stream *, stream_free)
@@ -166,7 +166,8 @@ int stream_new(struct event_base *base, struct fdset *set, int source, int outpu
     AUTO(stream_freep) struct stream *stream = malloc(sizeof *stream);
     if (!stream)
         return -ENOMEM;
-    *stream = (struct stream){.hooks = *hooks, .rest_ns = REST_NS, .timer = evtimer_new(base, on_event, stream)};
+    *stream =
+        (struct stream){.hooks = *hooks, .rest_ns = REST_NS, .timer = evtimer_new(base, on_event, stream)};
     if (!stream->timer || !buffer_reserve(&stream->lines, STREAM_BATCH_SIZE + STREAM_LINE_ROOM))
         return -ENOMEM;
     int error = add_fds(stream, set, source, output);

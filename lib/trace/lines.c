@@ -76,7 +76,8 @@ int lines_write(struct lines *lines)
         /* O_NONBLOCK is no choice: it would apply to the shell and the workload too. */
         if (!lines->to_file && poll(&(struct pollfd){lines->output, POLLOUT}, 1, 0) <= 0)
             return -EAGAIN;
-        ssize_t size = TEMP_FAILURE_RETRY(write(lines->output, lines->held.data + lines->sent, next_piece(lines)));
+        ssize_t size =
+            TEMP_FAILURE_RETRY(write(lines->output, lines->held.data + lines->sent, next_piece(lines)));
         if (size < 0) {
             int error = negative_errno();
             if (lines->to_file)

@@ -144,7 +144,10 @@ static void add_names(struct buffer *out, const struct name *names, size_t count
     }
 }
 
-#define SET(letter, names) case letter: add_names(out, names, ARRAY_SIZE(names), value); break
+#define SET(letter, names)                                                                                   \
+    case letter:                                                                                             \
+        add_names(out, names, ARRAY_SIZE(names), value);                                                     \
+        break
 
 void syscall_flags_add(struct buffer *out, char set, uint32_t value)
 {

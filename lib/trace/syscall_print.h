@@ -18,7 +18,7 @@ struct syscall_event {
     uint32_t pid, tid;
     const char *comm; /* up to 16 bytes */
     bool unfinished;  /* the task ended inside the call */
-    bool executed;    /* strings[1] is the new program's arguments, each with its NUL, and perhaps cut short */
+    bool executed; /* strings[1] is the new program's arguments, each with its NUL, and perhaps cut short */
 };
 
 /* Times are shown from `origin_ns` on. */

@@ -16,9 +16,10 @@
 /* Recent calls have one number on all architectures, and libseccomp may not know them yet. */
 #define FIRST_RECENT 451
 static const char recent[][20] = {
-    "cachestat", "fchmodat2", "map_shadow_stack", "futex_wake", "futex_wait", "futex_requeue", "statmount",
-    "listmount", "lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules", "mseal", "setxattrat",
-    "getxattrat", "listxattrat", "removexattrat", "open_tree_attr", "file_getattr", "file_setattr",
+    "cachestat",        "fchmodat2",      "map_shadow_stack", "futex_wake",        "futex_wait",
+    "futex_requeue",    "statmount",      "listmount",        "lsm_get_self_attr", "lsm_set_self_attr",
+    "lsm_list_modules", "mseal",          "setxattrat",       "getxattrat",        "listxattrat",
+    "removexattrat",    "open_tree_attr", "file_getattr",     "file_setattr",
 };
 
 /* One string needs no relocations, so it is never paged in unless somebody traces. * marks an address. */
@@ -82,7 +83,8 @@ static const char signatures[] =
 void syscall_describe(unsigned number, bool compat, struct syscall *call)
 {
     *call = (struct syscall){.signature = "xxxxxx", .compat = compat};
-    AUTO(freep) char *known = seccomp_syscall_resolve_num_arch(compat ? COMPAT_ARCH : SCMP_ARCH_NATIVE, (int)number);
+    AUTO(freep)
+    char *known = seccomp_syscall_resolve_num_arch(compat ? COMPAT_ARCH : SCMP_ARCH_NATIVE, (int)number);
     const char *name = number - FIRST_RECENT < ARRAY_SIZE(recent) ? recent[number - FIRST_RECENT] : known;
     if (!name) {
         snprintf(call->name, sizeof call->name, "syscall_%u", number);
