@@ -40,7 +40,7 @@ EXTRA_DIST = $(SKELETONS:.skel.h=.bpf.c) LICENSE
 SKELETONS =
 
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(BPF_ARCH) -I$(srcdir) \
-	-idirafter /usr/include/$(MULTIARCH) $(filter -Werror,$(WARNINGS))
+	-idirafter $(ASM_INCLUDE) $(filter -Werror,$(WARNINGS))
 
 bpf/%.bpf.o: bpf/%.bpf.c
 	@$(MKDIR_P) $(@D)

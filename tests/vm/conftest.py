@@ -27,4 +27,4 @@ def service():
             subprocess.run(["systemctl", "try-reload-or-restart", "perfd"], check=True)
     finally:
         # pytest shows this only for a test that failed.
-        subprocess.run(["journalctl", "--lines=30", "--unit=perfd"])
+        subprocess.run(["journalctl", "--lines=12", "--unit=perfd"])
