@@ -17,7 +17,7 @@ struct run {
     int signal_fd;
     int signal_pipe; /* a control pipe of our own */
     int signal;
-    bool ready, watching, forwarded, stopping, reported, failed;
+    bool ready, watching, forwarded, stopping, reported, failed, shut_down;
     uint64_t next_tick_ns;
 };
 
@@ -120,7 +120,7 @@ static int handle_reply(struct run *run, const char *text, size_t size)
         workload_release(&run->workload);
     }
     if (ended && strcmp(ended, "shutdown") == 0)
-        run->failed = complain("the job ended early, because perfd is stopping");
+        run->failed = run->shut_down = complain("the job ended early, because perfd is stopping");
     return r;
 }
 
@@ -232,7 +232,7 @@ int job_run(const struct job_options *options, const struct job_request *request
     closep(&run.signal_fd);
     closep(&run.signal_pipe);
     if (outcome)
-        *outcome =
-            (struct job_outcome){run.reported && !run.workload.exec_error, run.signal, run.workload.usage};
+        *outcome = (struct job_outcome){run.reported && !run.workload.exec_error, run.shut_down, run.signal,
+                                        run.workload.usage};
     return run.workload.status ?: run.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -32,6 +32,7 @@ struct job_request {
 
 struct job_outcome {
     bool completed; /* the job gave its last reply and no error, and the workload, if any, could be run */
+    bool shut_down; /* it was cut short by the daemon's end */
     int signal;     /* the last of SIGINT, SIGTERM, SIGHUP and SIGQUIT that arrived, or 0 */
     struct rusage usage; /* the workload's */
 };

@@ -12,8 +12,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-#pragma weak engine_mount
-
 /* The user's, and the one through which perfctl passes on signals. */
 #define CONTROLS_MAX 2
 
@@ -415,8 +413,7 @@ static int set_up(struct job *job, struct json_object *spec, struct reason *reas
 
     int r = jobs_admit(daemon->jobs, &job->listing, reason);
     if (r == 0)
-        r = claim_parse(&job->claim, job->call, spec,
-                        daemon->engine ? engine_mount(daemon->engine) : "/sys/fs/cgroup/unified", reason);
+        r = claim_parse(&job->claim, job->call, spec, engine_mount(daemon->engine), reason);
     return r < 0 ? r : parse_controls(job, json_object_object_get(spec, "controls"), reason);
 }
 

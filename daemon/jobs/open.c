@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "daemon/jobs/cgroup.h"
 #include "daemon/jobs/events.h"
 
 /* Jobs leave this many fds, or a quarter of the limit, to the rest of the daemon. */
@@ -122,6 +123,8 @@ static int open_members(const struct opener *opener, const struct place *place)
         set_start(opener, event, place, group_fd < 0);
         int fd = open_event(opener, event, &event->attr, place, group_fd);
         if (fd < 0) {
+            if (place->cgroup >= 0 && job_cgroup_is_removed(&opener->target->cgroups[place->cgroup]))
+                return -ESRCH;
             int r = fd == -ESRCH ? fd : explain(opener, event, place, group_fd, fd);
             if (r < 0)
                 return r;
@@ -130,6 +133,7 @@ static int open_members(const struct opener *opener, const struct place *place)
         struct job_event_fd *made = &event->fds[event->n_fds++];
         *made = (struct job_event_fd){.fd = fd,
                                       .cpu = place->cpu,
+                                      .pid = place->thread ? place->thread->pid : -1,
                                       .tid = place->thread ? place->thread->tid : -1,
                                       .cgroup = place->cgroup,
                                       .event = event};
@@ -158,7 +162,7 @@ static int open_place(const struct opener *opener, const struct place *place)
     size_t before = leader ? leader->n_fds : 0;
     for (unsigned attempt = 0;; attempt++) {
         int fd = open_members(opener, place);
-        bool gone = place->thread && (fd == -ESRCH || !job_task_is_alive(place->thread));
+        bool gone = fd == -ESRCH || (place->thread && !job_task_is_alive(place->thread));
         if (gone || fd == -ENODATA) {
             truncate_group(opener, before);
             return 0;
@@ -207,6 +211,9 @@ static int check_group_fits(const struct opener *opener)
 static struct cpulist cpus_of_group(const struct opener *opener)
 {
     struct cpulist cpus = opener->target->cpus;
+    /* A process may map its libraries on one CPU, and be sampled on another. */
+    if (!opener->begin->spec && opener->begin->system_wide)
+        cpulist_read(CPULIST_ONLINE, &cpus);
     for (const struct job_event *event = opener->begin; event < opener->end; event++) {
         if (event->unsupported || !event->pmu || event->pmu->all_cpus)
             continue;
@@ -229,6 +236,7 @@ static int open_places(const struct opener *opener)
 
     for (struct job_event *event = opener->begin; event < opener->end; event++) {
         event->system_wide = system_wide;
+        free(event->fds);
         event->fds = calloc(n_subjects * (per_cpu ? cpulist_count(&cpus) : 1) + 1, sizeof *event->fds);
         if (!event->fds)
             return reason_set(opener->reason, -ENOMEM, "%m");
@@ -240,6 +248,20 @@ static int open_places(const struct opener *opener)
             r = open_place(opener, &place);
         while (r == 0 && per_cpu && (place.cpu = cpulist_next(&cpus, place.cpu + 1)) >= 0)
             r = open_place(opener, &place);
+    }
+    return r;
+}
+
+static int open_group(const struct opener *opener, struct job_events *events);
+
+static int open_apart(const struct opener *group, struct job_events *events)
+{
+    truncate_group(group, 0);
+    struct opener single = *group;
+    int r = 0;
+    for (; r == 0 && single.begin < group->end; single.begin++) {
+        single.end = single.begin + 1;
+        r = open_group(&single, events);
     }
     return r;
 }
@@ -259,6 +281,8 @@ static int open_group(const struct opener *opener, struct job_events *events)
         r = check_group_fits(opener);
     if (r == 0)
         r = open_places(opener);
+    if (r == -E2BIG && opener->end - opener->begin > 1 && opener->begin->spec->weak_group)
+        return open_apart(opener, events);
     const struct job_event *leader = leader_of(opener);
     for (struct job_event *event = opener->begin; event < opener->end; event++)
         event->leader = (size_t)((leader && event > leader ? leader : event) - events->events);
@@ -272,7 +296,7 @@ int job_events_open(struct job_events *events, const struct job *job,
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return reason_set(reason, negative_errno(), "cannot read the limit on open files: %m");
     struct opener opener = {
-        .target = job_target(job),
+        .target = options->target ?: job_target(job),
         .options = options,
         .enabling = job_enabling(job),
         .max_fd = (int)MIN(limit.rlim_cur - MIN(limit.rlim_cur / 4, SPARE_FDS), INT_MAX),

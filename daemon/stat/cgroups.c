@@ -1,0 +1,200 @@
+#include "daemon/stat/cgroups.h"
+
+#include "daemon/engine/engine.h"
+#include "daemon/stat/tally.h"
+#include "lib/base/clock.h"
+
+/* The engine forgets removed cgroups, so their last counts are collected at least this often. */
+#define COLLECT_NS NS_PER_S
+
+struct cgroup_counts {
+    struct job *job;
+    struct cgroup_counts_options options;
+    char **names; /* of the events, in the engine */
+    bool shared, observing;
+    struct engine *engine;
+    struct engine_observer observer;
+    struct event *collector;
+    struct tally *tally;
+};
+
+static bool is_same_event(const struct evspec *a, const struct evspec *b)
+{
+    if (a->kind != b->kind || a->n_pmus != b->n_pmus)
+        return false;
+    for (size_t i = 0; i < a->n_pmus; i++)
+        if (memcmp(&a->pmus[i].attr, &b->pmus[i].attr, sizeof a->pmus[i].attr) != 0)
+            return false;
+    return true;
+}
+
+/* By what they count, since "cs" is "context-switches". */
+static const char *find_running(const struct snapshot *snapshot, const struct evspec *wanted)
+{
+    for (const struct snapshot_event *event = snapshot->events; event < snapshot->events + snapshot->n_events;
+         event++) {
+        AUTO(evlist_release) struct evlist list = {0};
+        if (event->status == EVENT_PAUSED || event->status == EVENT_UNSUPPORTED)
+            continue;
+        if (evlist_parse(&list, event->name, NULL) < 0 ? strcmp(event->name, wanted->name) == 0
+                                                       : is_same_event(list.events, wanted))
+            return event->name;
+    }
+    return NULL;
+}
+
+/* The daemon's engine groups hardware events in its own way, and a user's group must be scheduled as one. */
+static bool is_hardware_member(const struct evlist *list, size_t index)
+{
+    const struct evspec *spec = &list->events[index];
+    return spec->leader != index && spec->n_pmus > 0 && spec->pmus[0].attr.type != PERF_TYPE_SOFTWARE;
+}
+
+DEFINE_CLEANUP(struct cgroup_counts *, cgroup_counts_free)
+
+int cgroup_counts_new(struct job *job, const struct cgroup_counts_options *options,
+                      struct cgroup_counts **counts)
+{
+    const struct evlist *list = options->list;
+    AUTO(freep) const char **running = calloc(list->n_events, sizeof *running);
+    AUTO(cgroup_counts_freep) struct cgroup_counts *made = malloc(sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    *made = (struct cgroup_counts){job, *options, calloc(list->n_events, sizeof *made->names)};
+    if (!running || !made->names)
+        return -ENOMEM;
+
+    made->shared = !job_target(job)->cpus_given;
+    for (size_t i = 0; made->shared && i < list->n_events; i++)
+        if (!list->events[i].unavailable) {
+            running[i] = find_running(options->running, &list->events[i]);
+            made->shared = running[i] && !is_hardware_member(list, i);
+        }
+    for (size_t i = 0; i < list->n_events; i++)
+        if (!list->events[i].unavailable &&
+            !(made->names[i] = strdup(made->shared ? running[i] : list->events[i].name)))
+            return -ENOMEM;
+    int r = tally_new(options->selection, made->names, list->n_events, &made->tally);
+    if (r == 0)
+        *counts = TAKE(made);
+    return r;
+}
+
+static int update(struct cgroup_counts *counts)
+{
+    struct timeval period = clock_timeval(COLLECT_NS + COLLECT_NS / 10); /* never just before a -I 1000 */
+    event_add(counts->collector, &period);
+    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
+    int r = engine_snapshot(counts->engine, 0, &snapshot);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < counts->options.list->n_events; i++) {
+        int index = counts->names[i] ? snapshot_find_event(snapshot, counts->names[i]) : -1;
+        counts->options.table->events[i].supported |=
+            index >= 0 && snapshot->events[index].status != EVENT_UNSUPPORTED;
+    }
+    return tally_update(counts->tally, snapshot);
+}
+
+static void collect(int fd, short what, void *context)
+{
+    struct cgroup_counts *counts = context;
+    int r = update(counts);
+    if (r < 0)
+        job_fail(counts->job, r, "cannot read the counts: %m");
+}
+
+static void on_crowded(void *context)
+{
+    collect(-1, 0, context);
+}
+
+/* A name that matches nothing may be a cgroup yet to come. If that goes for all, it is more likely a typo. */
+static void check_names(struct cgroup_counts *counts)
+{
+    const struct selection *selection = counts->options.selection;
+    bool found = selection->n_patterns > 0;
+    for (size_t i = 0; i < selection->n_names; i++)
+        found |= selection->names[i].path && tally_has_seen(counts->tally, selection->names[i].path);
+    for (size_t i = 0; i < selection->n_names; i++) {
+        const struct selected *selected = &selection->names[i];
+        if (!selected->path || tally_has_seen(counts->tally, selected->path))
+            continue;
+        if (found)
+            job_say(counts->job, "There is no cgroup or unit \"%s\" now.", selected->name);
+        else
+            job_fail(counts->job, -ENOENT, "there is no cgroup or unit \"%s\"", selected->name);
+    }
+}
+
+static void on_engine_ready(void *context, int r, const struct reason *reason)
+{
+    struct cgroup_counts *counts = context;
+    if (r < 0) {
+        job_fail(counts->job, r, "%s", reason->text);
+        return;
+    }
+    counts->observer = (struct engine_observer){.crowded = on_crowded, .context = counts};
+    engine_observe(counts->engine, &counts->observer);
+    counts->observing = true;
+    collect(-1, 0, counts);
+    check_names(counts);
+    counts->options.ready(counts->options.context);
+}
+
+int cgroup_counts_start(struct cgroup_counts *counts, struct daemon *daemon)
+{
+    counts->collector = evtimer_new(daemon->base, collect, counts);
+    if (!counts->collector)
+        return -ENOMEM;
+    if (counts->shared) {
+        counts->engine = daemon->engine;
+        on_engine_ready(counts, 0, NULL);
+        return 0;
+    }
+    const struct job_target *target = job_target(counts->job);
+    struct engine_options options = {
+        .events = counts->options.text,
+        .cpus = target->cpus_given ? &target->cpus : NULL,
+    };
+    return engine_new(daemon->base, daemon->workers, &options, NULL, on_engine_ready, counts,
+                      &counts->engine);
+}
+
+int cgroup_counts_enable(struct cgroup_counts *counts, const char *event, bool enabled)
+{
+    int r = update(counts);
+    bool found = !event;
+    for (size_t i = 0; i < counts->options.list->n_events; i++)
+        if (!event || strcmp(event, counts->options.list->events[i].name) == 0) {
+            tally_set_enabled(counts->tally, i, enabled);
+            found = true;
+        }
+    return found ? r : -ENOENT;
+}
+
+int cgroup_counts_read(struct cgroup_counts *counts)
+{
+    int r = update(counts);
+    if (job_ending(counts->job) != JOB_RUNNING && tally_dropped(counts->tally) > 0)
+        job_say(counts->job, "%llu cgroups are left out, as there were too many: use -I.",
+                (unsigned long long)tally_dropped(counts->tally));
+    return r < 0 ? r : tally_report(counts->tally, counts->options.table);
+}
+
+void cgroup_counts_free(struct cgroup_counts *counts)
+{
+    if (!counts)
+        return;
+    if (counts->observing)
+        engine_unobserve(&counts->observer);
+    if (counts->engine && !counts->shared)
+        engine_free(counts->engine);
+    if (counts->collector)
+        event_free(counts->collector);
+    tally_free(counts->tally);
+    for (size_t i = 0; counts->names && i < counts->options.list->n_events; i++)
+        free(counts->names[i]);
+    free(counts->names);
+    free(counts);
+}

@@ -1,0 +1,86 @@
+#include "daemon/stat/selection.h"
+
+#include "daemon/jobs/cgroup.h"
+#include "lib/base/basics.h"
+#include "lib/base/text.h"
+
+#define PATTERNS_MAX 256
+
+static char *bytes_at(struct json_object *list, size_t index)
+{
+    struct buffer bytes = {0};
+    text_to_bytes(&bytes, json_object_get_string(json_object_array_get_idx(list, index)));
+    return buffer_take(&bytes);
+}
+
+static int find_path(struct selected *selected, const char *mount, struct reason *reason)
+{
+    const char *name = selected->name;
+    if (strncmp(name, mount, strlen(mount)) == 0 && strchr("/", name[strlen(mount)]))
+        name += strlen(mount);
+    struct job_cgroup cgroup = {.fd = -1, .path = strdup(name)};
+    int r = cgroup.path ? job_cgroup_resolve(&cgroup, mount, reason) : reason_set(reason, -ENOMEM, "%m");
+    bool removed = cgroup.fd >= 0 && job_cgroup_is_removed(&cgroup);
+    closep(&cgroup.fd);
+    selected->path = cgroup.path;
+    if (r != -ENOENT && r != -ENODEV && !removed)
+        return r;
+    free(TAKE(selected->path));
+    if (asprintf(&cgroup.path, "/%s", name + strspn(name, "/")) < 0)
+        return reason_set(reason, -ENOMEM, "%m");
+    selected->path = cgroup.path;
+    return 0;
+}
+
+int selection_parse(struct selection *selection, struct json_object *parameters, const char *mount,
+                    struct reason *reason)
+{
+    struct json_object *names = json_object_object_get(parameters, "cgroups");
+    struct json_object *patterns = json_object_object_get(parameters, "cgroupPatterns");
+    size_t n_names = names ? json_object_array_length(names) : 0;
+    size_t n_patterns = patterns ? json_object_array_length(patterns) : 0;
+    if (n_patterns > PATTERNS_MAX)
+        return reason_set(reason, -E2BIG, "a job takes at most %d cgroup patterns", PATTERNS_MAX);
+    selection->names = calloc(n_names + 1, sizeof *selection->names);
+    selection->patterns = calloc(n_patterns + 1, sizeof *selection->patterns);
+    if (!selection->names || !selection->patterns)
+        return reason_set(reason, -ENOMEM, "%m");
+
+    for (size_t i = 0; i < n_names; i++) {
+        struct selected *selected = &selection->names[selection->n_names++];
+        selected->name = bytes_at(names, i);
+        if (!selected->name)
+            return reason_set(reason, -ENOMEM, "%m");
+        int r = *selected->name ? find_path(selected, mount, reason) : 0;
+        if (r < 0)
+            return r;
+    }
+    for (; selection->n_patterns < n_patterns; selection->n_patterns++) {
+        AUTO(freep) char *text = bytes_at(patterns, selection->n_patterns);
+        int r = text ? stat_pattern_compile(&selection->patterns[selection->n_patterns], text, reason)
+                     : reason_set(reason, -ENOMEM, "%m");
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+bool selection_has_pattern_for(const struct selection *selection, const char *path)
+{
+    for (size_t i = 0; i < selection->n_patterns; i++)
+        if (stat_pattern_matches(&selection->patterns[i], path))
+            return true;
+    return false;
+}
+
+void selection_release(struct selection *selection)
+{
+    for (size_t i = 0; i < selection->n_names; i++) {
+        free(selection->names[i].name);
+        free(selection->names[i].path);
+    }
+    for (size_t i = 0; i < selection->n_patterns; i++)
+        stat_pattern_release(&selection->patterns[i]);
+    free(selection->names);
+    free(selection->patterns);
+}
