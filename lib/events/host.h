@@ -30,6 +30,11 @@ void host_release(struct host *host);
 int host_load_pmus(struct host *host);
 const struct pmu *host_find_pmu(const struct host *host, const char *name);
 
+static inline bool host_pmu_has_type(const struct host *host, const struct pmu *pmu, uint32_t type)
+{
+    return type == pmu->type || (type == PERF_TYPE_RAW && pmu->core && host->n_cores == 1);
+}
+
 /* Reads FOLDER/NAME and SUFFIX of a PMU, in any letter case. -ENOENT if there is no such file. */
 int host_read_pmu(const struct host *host, const struct pmu *pmu, const char *folder, const char *name,
                   const char *suffix, char **line);

@@ -1,5 +1,6 @@
 #include "lib/events/resolve.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/hw_breakpoint.h>
@@ -99,6 +100,19 @@ static int add_builtin(const struct request *request, struct evspec *event, cons
 }
 
 /* From here on, 1 means that the name was found, and 0 that it is of another kind. */
+static int add_cores(const struct request *request, struct evspec *event, const struct generic_event *generic)
+{
+    const struct host *host = request->host;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < host->n_pmus; i++)
+        if (host->pmus[i].core) {
+            struct perf_event_attr attr = {0};
+            terms_set_generic(host, &host->pmus[i], generic, &attr);
+            r = add_target(request, event, &host->pmus[i], attr, request->terms);
+        }
+    return r ?: event->n_pmus > 0 ? 1 : mark_unavailable(request, event, NO_PMU);
+}
+
 static int resolve_generic(const struct request *request)
 {
     struct generic_event generic;
@@ -113,18 +127,10 @@ static int resolve_generic(const struct request *request)
     snprintf(event->unit, sizeof event->unit, "%s", generic.unit ?: "");
     if (generic.kind != EVSPEC_PERF)
         return request->terms ? reason_set(request->reason, -EINVAL, "it takes no terms") : 1;
+    if (generic.type != PERF_TYPE_SOFTWARE)
+        return host_load_pmus(request->host) ?: add_cores(request, event, &generic);
     struct perf_event_attr attr = {.type = generic.type, .config = generic.config};
-    if (generic.type == PERF_TYPE_SOFTWARE)
-        return add_builtin(request, event, "software", attr) ?: 1;
-
-    struct host *host = request->host;
-    r = host_load_pmus(host);
-    for (size_t i = 0; r == 0 && i < host->n_pmus; i++)
-        if (host->pmus[i].core) {
-            terms_set_generic(host, &host->pmus[i], &generic, &attr);
-            r = add_target(request, event, &host->pmus[i], attr, request->terms);
-        }
-    return r ?: event->n_pmus > 0 ? 1 : mark_unavailable(request, event, NO_PMU);
+    return add_builtin(request, event, "software", attr) ?: 1;
 }
 
 /* mem:ADDRESS[/LENGTH][:ACCESS] */
@@ -165,6 +171,29 @@ static bool pmu_matches(const struct pmu *pmu, const char *pattern)
         if (fnmatch(pattern, names[i], FNM_CASEFOLD) == 0)
             return true;
     return false;
+}
+
+/* TYPE:CONFIG, as numbers. */
+static int resolve_numeric(const struct request *request)
+{
+    char *end;
+    if (!isdigit((unsigned char)request->name[0]))
+        return 0;
+    uint64_t config, type = strtoull(request->name, &end, 10);
+    if (*end != ':' || type > UINT32_MAX || units_parse_number(end + 1, &config, NULL) < 0)
+        return 0;
+    struct perf_event_attr attr = {.type = (uint32_t)type, .config = config};
+    bool on_core = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW;
+    struct evspec *event;
+    int r = add_event(request, &event) ?: host_load_pmus(request->host);
+    if (r < 0)
+        return r;
+    if (on_core)
+        return add_cores(request, event, &(struct generic_event){.type = attr.type, .config = config});
+    for (size_t i = 0; i < request->host->n_pmus; i++)
+        if (request->host->pmus[i].type == type)
+            return add_target(request, event, &request->host->pmus[i], attr, request->terms) ?: 1;
+    return mark_unavailable(request, event, "this host has no PMU of that type");
 }
 
 static bool has_alias(const struct host *host, const struct pmu *pmu, const char *name)
@@ -264,8 +293,7 @@ static int resolve_vendor(const struct request *request)
     int r = add_event(request, &event);
     for (const struct pmu *pmu = host->pmus; pmu < host->pmus + host->n_pmus; pmu++)
         for (int i = 0; r == 0 && i < found; i++)
-            if (attrs[i].type == pmu->type ||
-                (attrs[i].type == PERF_TYPE_RAW && pmu->core && host->n_cores == 1)) {
+            if (host_pmu_has_type(host, pmu, attrs[i].type)) {
                 r = add_target(request, event, pmu, attrs[i], request->terms);
                 break;
             }
@@ -315,7 +343,8 @@ int resolve_event(struct host *host, char *name, const char *terms, struct evlis
 {
     const struct request request = {host, name, terms, list, reason};
     /* From the cheapest source to the dearest. */
-    int r = resolve_generic(&request) ?: resolve_breakpoint(&request) ?: resolve_tracepoints(&request);
+    int r = resolve_generic(&request) ?: resolve_breakpoint(&request) ?: resolve_numeric(&request);
+    r = r ?: resolve_tracepoints(&request);
     r = r ?: host_load_pmus(host);
     r = r ?: terms ? resolve_on_pmus(&request, false) : 0;
     r = r ?: resolve_on_pmus(&request, true);

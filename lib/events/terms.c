@@ -11,7 +11,6 @@
 #include "lib/events/vendor.h"
 
 #define TERMS_MAX 64
-#define CORES_MAX 8
 
 struct term {
     const char *key, *value; /* `value` is NULL if there is no "=" */
@@ -201,11 +200,12 @@ static int set_generic(struct job *job, const char *name)
 
 static int set_vendor(struct job *job, const char *name)
 {
-    struct perf_event_attr attrs[CORES_MAX];
-    if (!job->pmu->core || !host_vendor(job->host))
+    size_t capacity = job->host->n_pmus;
+    AUTO(freep) struct perf_event_attr *attrs = calloc(capacity, sizeof *attrs);
+    if (!attrs || !host_vendor(job->host))
         return 0;
-    for (int i = vendor_encode(job->host->vendor, name, attrs, CORES_MAX, NULL); i-- > 0;)
-        if (attrs[i].type == job->pmu->type || (attrs[i].type == PERF_TYPE_RAW && job->host->n_cores == 1)) {
+    for (int i = vendor_encode(job->host->vendor, name, attrs, capacity, NULL); i-- > 0;)
+        if (host_pmu_has_type(job->host, job->pmu, attrs[i].type)) {
             job->attr->config = attrs[i].config;
             job->attr->config1 = attrs[i].config1;
             job->attr->config2 = attrs[i].config2;
