@@ -1,0 +1,176 @@
+/* perfctl list: the events that this host has. */
+
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/filter.h"
+#include "cli/usage.h"
+#include "lib/base/text.h"
+
+#define NAME_WIDTH 42
+
+enum {
+    OPTION_JSON = 256
+};
+
+struct options {
+    struct json_object *parameters;
+    bool all, json, resolve;
+};
+
+static const struct {
+    const char *name, *short_name, *title;
+} kinds[] = {
+    {"software", "sw", "Software events"},        {"hardware", "hw", "Hardware events"},
+    {"cache", "hwcache", "Cache events"},         {"pmu", "pmu", "Events that PMUs name"},
+    {"tracepoint", "tracepoints", "Tracepoints"}, {"vendor", "pfm", "Vendor events"},
+};
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    switch (key) {
+    case 'a':
+        options->all = true;
+        return 0;
+    case OPTION_JSON:
+        options->json = true;
+        return 0;
+    case 'e':
+        if (options->resolve)
+            argp_error(state, "give -e once, with commas between the events");
+        options->resolve = true;
+        return json_object_object_add(options->parameters, "events", json_object_new_string(argument))
+                   ? ENOMEM
+                   : 0;
+    case ARGP_KEY_ARG:
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+            if (strcasecmp(argument, kinds[i].name) == 0 || strcasecmp(argument, kinds[i].short_name) == 0)
+                return filter_add(options->parameters, "kinds", kinds[i].name);
+        return filter_add(options->parameters, "patterns", argument);
+    case ARGP_KEY_END:
+        if (options->resolve && json_object_object_length(options->parameters) > 1)
+            argp_error(state, "-e goes with no kind or pattern");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const char *text_of(struct json_object *object, const char *member)
+{
+    return json_object_get_string(json_object_object_get(object, member));
+}
+
+static void add(struct buffer *out, const char *before, const char *text, const char *after)
+{
+    if (!text)
+        return;
+    buffer_add_text(out, before);
+    text_add_printable(out, text, strlen(text));
+    buffer_add_text(out, after);
+}
+
+static void show_event(struct buffer *out, struct json_object *event)
+{
+    size_t start = out->size;
+    add(out, "  ", text_of(event, "name"), "");
+    add(out, " or ", text_of(event, "alias"), "");
+    add(out, " (", text_of(event, "unit"), ")");
+    const char *unavailable = text_of(event, "unavailable"),
+               *about = unavailable ?: text_of(event, "description");
+    if (about)
+        buffer_printf(out, "%*s", MAX(NAME_WIDTH - (int)(out->size - start), 2), "");
+    add(out, unavailable ? "unavailable: " : "", about, "");
+    buffer_add_char(out, '\n');
+}
+
+static void show_kind(struct buffer *out, struct json_object *events, size_t kind, bool all)
+{
+    size_t shown = 0, left_out = 0;
+    const char *why = NULL;
+    for (size_t i = 0; i < json_object_array_length(events); i++) {
+        struct json_object *event = json_object_array_get_idx(events, i);
+        if (strcmp(text_of(event, "kind"), kinds[kind].name) != 0)
+            continue;
+        if (shown + left_out == 0)
+            buffer_printf(out, "%s%s:\n", out->size ? "\n" : "", kinds[kind].title);
+        if (!all && text_of(event, "unavailable")) {
+            why = text_of(event, "unavailable");
+            left_out++;
+            continue;
+        }
+        show_event(out, event);
+        shown++;
+    }
+    if (left_out > 0 && shown == 0)
+        add(out, "  none: ", why, "\n");
+    else if (left_out > 0)
+        buffer_printf(out, "  (this host lacks %zu more, which --all shows)\n", left_out);
+}
+
+static void show_resolved(struct buffer *out, struct json_object *events, size_t index)
+{
+    struct json_object *event = json_object_array_get_idx(events, index);
+    size_t leader = json_object_get_uint64(json_object_object_get(event, "leader"));
+    add(out, "", text_of(event, "name"), "");
+    add(out, ", in ", text_of(event, "unit"), "");
+    if (json_object_get_double(json_object_object_get(event, "scale")) != 1)
+        add(out, ", scaled by ", text_of(event, "scale"), "");
+    if (leader != index)
+        add(out, ", grouped with ", text_of(json_object_array_get_idx(events, leader), "name"), "");
+    buffer_add_text(
+        out, json_object_get_boolean(json_object_object_get(event, "hostWide")) ? ", for the host\n" : "\n");
+    add(out, "  unavailable: ", text_of(event, "unavailable"), "\n");
+
+    struct json_object *pmus = json_object_object_get(event, "pmus");
+    for (size_t i = 0; i < json_object_array_length(pmus); i++) {
+        struct json_object *pmu = json_object_array_get_idx(pmus, i);
+        add(out, "  ", text_of(pmu, "name"), ":");
+        json_object_object_foreach (json_object_object_get(pmu, "attr"), field, value) {
+            add(out, " ", field, "=");
+            add(out, "", json_object_get_string(value), "");
+        }
+        add(out, " on CPUs ", text_of(pmu, "cpus"), "");
+        buffer_add_char(out, '\n');
+    }
+}
+
+int command_list(int argc, char **argv)
+{
+    static const struct argp_option table[] = {
+        {"all", 'a', NULL, 0, "Also list the events that this host lacks, each with its reason"},
+        {"event", 'e', "LIST", 0, "Show what these events mean on this host"},
+        {"json", OPTION_JSON, NULL, 0, "Print the daemon's reply"},
+        {0},
+    };
+    static const struct argp argp = {table, parse_option, "[KIND...] [PATTERN...]",
+                                     "List the events that this host has.\vKIND is software, hardware, "
+                                     "cache, pmu, tracepoint or vendor. A "
+                                     "PATTERN is a part of a name, or a glob."};
+    struct options options = {json_object_new_object()};
+    if (!options.parameters)
+        return complain("%m");
+    usage_parse(&argp, argc, argv, &options);
+    options.all |= json_object_object_get(options.parameters, "patterns") != NULL;
+
+    AUTO(json_object_putp) struct json_object *reply = NULL;
+    struct reason reason;
+    if (client_ask(options.resolve ? "io.perfd.Events.Resolve" : "io.perfd.Events.List", options.parameters,
+                   &reply, &reason) < 0)
+        return complain("%s", reason.text);
+    if (options.json)
+        return puts(json_object_to_json_string_ext(reply, VARLINK_JSON_FLAGS)) < 0;
+
+    AUTO(buffer_release) struct buffer out = {0};
+    struct json_object *events = json_object_object_get(reply, "events");
+    for (size_t i = 0; options.resolve && i < json_object_array_length(events); i++)
+        show_resolved(&out, events, i);
+    for (size_t kind = 0; !options.resolve && kind < ARRAY_SIZE(kinds); kind++)
+        show_kind(&out, events, kind, options.all);
+    add(&out, "\nNo tracepoints: ", text_of(reply, "noTracepoints"), "\n");
+    add(&out, "\nNo vendor events: ", text_of(reply, "noVendorEvents"), "\n");
+    if (!buffer_string(&out))
+        return complain("out of memory");
+    fputs(out.data, stdout);
+    return json_object_array_length(events) > 0 ? EXIT_SUCCESS : complain("no event matches");
+}
