@@ -18,7 +18,7 @@ enum {
     PERFDATA_RECORD_ID_INDEX = 69,
     PERFDATA_RECORD_AUXTRACE_INFO = 70,
     PERFDATA_RECORD_AUXTRACE = 71,
-    PERFDATA_RECORD_EVENT_UPDATE = 78,
+    PERFDATA_RECORD_TIME_CONVERSION = 79,
     PERFDATA_RECORD_FEATURE = 80,
     PERFDATA_RECORD_COMPRESSED = 81,
     PERFDATA_RECORD_FINISHED_INIT = 82,
@@ -90,6 +90,13 @@ struct perfdata_ksymbol {
     uint32_t size;
     uint16_t type, flags;
     char name[];
+};
+
+/* The time_* members of struct perf_event_mmap_page. Older files end after `zero`. */
+struct perfdata_time_conversion {
+    struct perf_event_header header;
+    uint64_t shift, mult, zero, cycles, mask;
+    uint8_t has_zero, is_short, reserved[6];
 };
 
 struct perfdata_auxtrace_info {
