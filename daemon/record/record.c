@@ -33,7 +33,7 @@ struct recording {
 static const char description[] =
     "# Samples events into perf.data.\n"
     "interface io.perfd.Record\n" JOB_TYPES "type Summary (samples: int, lost: int, throttles: int, bytes: "
-                                            "int, traceBytes: int, lostTraceBytes: int,\n"
+    "int, traceBytes: int, lostTraceBytes: int,\n"
     "  traceGaps: int)\n"
     "# Needs \"more\". The output is an empty file, or with piped anything that can be written to.\n"
     "method Run(job: Job, outputFd: int, piped: ?bool, events: ?string, frequencyHz: ?int, period: ?int,\n"
