@@ -14,7 +14,7 @@ struct counts {
 
 struct thread {
     struct counts *last;
-    uint64_t forget_in_round; /* 0 while it lives */
+    uint64_t exit_time, forget_in_round; /* 0 while it lives */
 };
 
 struct group {
@@ -32,13 +32,17 @@ static void *find_or_add(struct map *map, const void *key, size_t key_size, size
     return value;
 }
 
-static void free_thread(void *value)
+static void free_counts(struct thread *thread)
 {
-    struct thread *thread = value;
     for (struct counts *counts = thread->last, *next; counts; counts = next) {
         next = counts->next;
         free(counts);
     }
+}
+
+static void free_thread(void *thread)
+{
+    free_counts(thread);
     free(thread);
 }
 
@@ -66,11 +70,17 @@ int totals_add_group(struct totals *totals, const struct perfdata_event *leader)
     return 0;
 }
 
-static uint64_t *last_counts(struct totals *totals, const struct group *group, int32_t tid)
+static uint64_t *last_counts(struct totals *totals, const struct group *group,
+                             const struct perfdata_sample *sample)
 {
+    int32_t tid = sample->id.tid;
     struct thread *thread = find_or_add(&totals->threads, &tid, sizeof tid, sizeof *thread);
     if (!thread)
         return NULL;
+    if (thread->forget_in_round && sample->id.time > thread->exit_time) {
+        free_counts(thread); /* a new thread has its id */
+        *thread = (struct thread){0};
+    }
     struct counts *counts = thread->last;
     while (counts && counts->group != group)
         counts = counts->next;
@@ -91,13 +101,10 @@ static int rewrite_sample(struct totals *totals, struct group *group, const stru
         group->n_words = n_words;
         group->sums = calloc(n_words, sizeof *group->sums);
     }
-    uint64_t *last = group->sums ? last_counts(totals, group, sample->id.tid) : NULL;
+    uint64_t *last = group->sums ? last_counts(totals, group, sample) : NULL;
     if (!last)
         return -ENOMEM;
 
-    /* Only a new thread with the same id can have been enabled for less time. */
-    if (words[WORD_ENABLED] < last[WORD_ENABLED])
-        memset(last, 0, group->n_words * sizeof *last);
     for (size_t i = WORD_ENABLED; i < MIN(n_words, group->n_words); i += i < WORD_FIRST_VALUE ? 1 : stride) {
         group->sums[i] += words[i] - MIN(last[i], words[i]);
         last[i] = words[i];
@@ -114,6 +121,7 @@ int totals_rewrite(struct totals *totals, union perfdata_record *record)
             find_or_add(&totals->threads, &record->task.tid, sizeof record->task.tid, sizeof *thread);
         if (!thread)
             return -ENOMEM;
+        thread->exit_time = record->task.time;
         thread->forget_in_round = totals->round + 2;
     }
     if (record->header.type != PERF_RECORD_SAMPLE)

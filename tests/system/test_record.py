@@ -62,7 +62,8 @@ def test_kernel_samples_have_symbols(daemon, data):
 def test_a_running_target_has_symbols_and_ends_the_job(daemon, data, how):
     """With -C, the job has a system-wide side event too."""
     with Burner() as burner:
-        target = {"pid": ["-p", burner.pid], "tid": ["-t", burner.tid], "per-thread": ["--per-thread", "-p", burner.pid],
+        target = {"pid": ["-p", burner.pid], "tid": ["-t", burner.tid],
+                  "per-thread": ["--per-thread", "-p", burner.pid],
                   "cpu": ["-C", ",".join(map(str, os.sched_getaffinity(0))), "-p", burner.pid]}[how]
         with recording(daemon, *CLOCK, *target, "-o", data) as running:
             burner.burn(30)

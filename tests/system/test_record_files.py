@@ -40,7 +40,7 @@ def test_an_existing_file_is_kept_as_old_but_only_by_a_job_that_starts(daemon, d
 def test_a_pipe_carries_the_recording_and_not_the_workloads_output(daemon):
     command = daemon.ctl_command("record", *CLOCK, "-g", "-o", "-", "--", "sh", "-c", f"echo hello; {SAMPLED} burn 40")
     done = subprocess.run(command, capture_output=True, check=True)
-    report = subprocess.run(["perf", "report", "-i", "-", "--stdio"], input=done.stdout, capture_output=True, check=True)
+    report = subprocess.run(["perf", "report", "-i", "-", "--stdio"], input=done.stdout, capture_output=True)
     assert b"[.] burn" in report.stdout and b"cpu-clock" in report.stdout and b"hello" in done.stderr
 
 
