@@ -89,7 +89,11 @@ static int open_events(struct source *source, const struct job *job, const char 
          event++) {
         attrs_set_sampling(&event->attr, &source->sampling, role_of(events, event));
         limit_frequency(source, event);
-        if (is_trace(event))
+        if (event->spec->unavailable && strstr(event->spec->unavailable, CORESIGHT_PMU))
+            r = reason_set(reason, -ENODEV,
+                           "this host has no CoreSight: " CORESIGHT_PMU
+                           " needs Arm hardware with trace units, and the kernel's coresight drivers");
+        else if (is_trace(event))
             r = prepare_trace(source, event, target, per_cpu, reason);
     }
     if (r < 0)

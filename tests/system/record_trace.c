@@ -91,7 +91,8 @@ static void prepare(struct replay *replay, const char *devices, const char *name
     check(replay, evlist_parse_at(&list, devices, name, &replay->reason));
     if (list.events->unavailable)
         errx(EXIT_FAILURE, "%s", list.events->unavailable);
-    replay->event = (struct perfdata_event){list.events->pmus->attr, .name = name};
+    static uint64_t id = 1;
+    replay->event = (struct perfdata_event){list.events->pmus->attr, &id, 1, name};
     attrs_set_sampling(&replay->event.attr, &(struct sampling){0}, SAMPLING_TRACE);
 
     char folder[PATH_MAX];

@@ -100,13 +100,14 @@ def test_a_cgroup_has_its_own_samples_even_of_a_task_that_moved_in(daemon, tree,
 def test_code_that_was_mapped_on_another_cpu_has_symbols(daemon, data):
     if len(cpus := sorted(os.sched_getaffinity(0))) < 2:
         pytest.skip("needs two CPUs")
-    script = f"taskset -c {cpus[0]} {SAMPLED} serve"
-    with recording(daemon, *CLOCK, "-C", cpus[1], "-o", data, "--", "sh", "-c", script, stdin=subprocess.PIPE,
-                   stdout=subprocess.PIPE) as running:
-        tid = int(running.process.stdout.readline())
-        os.sched_setaffinity(tid, [cpus[1]])
-        running.process.stdin.write(b"30\n")
-        running.wait()
+    with subprocess.Popen(["sh", "-c", f"read go; exec {SAMPLED} serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0, preexec_fn=lambda: os.sched_setaffinity(0, cpus[:1])) as shell:
+        with recording(daemon, *CLOCK, "-C", cpus[1], "-p", shell.pid, "-o", data) as running:
+            shell.stdin.write(b"go\n")
+            tid = int(shell.stdout.readline())
+            os.sched_setaffinity(tid, cpus[1:2])
+            shell.communicate(b"30\n")
+            running.wait()
     assert [str(tid), "burn"] in [[sample[0], sample[-1]] for sample in samples(data, "tid,ip,sym")]
 
 
