@@ -11,7 +11,8 @@ VERSION = tuple(map(int, os.uname().release.split(".")[:2]))
 
 
 def test_leader_sampling_with_inheritance(service, tmp_path):
-    arguments = ("-e", "{page-faults,minor-faults}:S", "-c", 10, "-o", tmp_path / "perf.data", SAMPLED, "children", 2, 500)
+    data = tmp_path / "perf.data"
+    arguments = ("-e", "{page-faults,minor-faults}:S", "-c", 10, "-o", data, SAMPLED, "children", 2, 500)
     done = service.ctl("record", *arguments, status=int(VERSION < (6, 12)))
     assert ("--no-inherit" in done.stderr) == (VERSION < (6, 12))
     assert reported(service.ctl("record", "--no-inherit", *arguments).stderr) > 0
