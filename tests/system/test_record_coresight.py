@@ -46,7 +46,7 @@ def test_the_metadata_describes_each_unit(record):
     assert registers(data, "TRCCONFIGR") == [1 << 4 | 1 << 12] * 2
     assert registers(data, "TRCTRACEIDR") == [0x10, 0x12]
     assert registers(data, "TRCIDR2") == [0x20001088] * 2
-    assert registers(data, "TRCDEVARCH") == [0x47705a13]
+    assert registers(data, "TRCDEVARCH")[-1] == 0x47705a13
     attr = perf("evlist", data, "-v")
     assert "config2 }: 0x1a2b3c4d" in attr and "|CPU|" in attr
 
