@@ -180,16 +180,24 @@ int stream_new(struct event_base *base, struct fdset *set, int source, int outpu
     return 0;
 }
 
+/* At shutdown the loop no longer runs. */
+static void carry_on(struct stream *stream)
+{
+    step_soon(stream);
+    while (stream->draining && stream->hurried && !stream->over)
+        step(stream);
+}
+
 void stream_drain(struct stream *stream)
 {
     stream->draining = true;
-    step_soon(stream);
+    carry_on(stream);
 }
 
 void stream_hurry(struct stream *stream)
 {
     stream->hurried = true;
-    step_soon(stream);
+    carry_on(stream);
 }
 
 void stream_free(struct stream *stream)

@@ -23,7 +23,7 @@ enum stream_fill {
 struct stream_hooks {
     /* Appends whole lines, with a bounded effort. Returns an enum stream_fill or negative errno. */
     int (*fill)(void *context, struct buffer *out);
-    /* Called once, from the loop, and last: 0 after all was delivered, -EPIPE if the reader left, else the
+    /* Called once, and last: 0 after all was delivered, -EPIPE if the reader left, else the
      * source's error. Both fds are closed by then. */
     void (*ended)(void *context, int error);
     void *context;
@@ -36,7 +36,7 @@ int stream_new(struct event_base *base, struct fdset *set, int source, int outpu
 /* Ends once the source, which must have been turned off, is empty. */
 void stream_drain(struct stream *stream);
 
-/* From now on a full pipe is the same as a closed one. */
+/* From now on a full pipe is the same as a closed one, and draining does not wait for the loop. */
 void stream_hurry(struct stream *stream);
 
 /* Before or after the fd set is freed. */
