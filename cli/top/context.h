@@ -1,0 +1,14 @@
+/* Throttling, pressure, memory and I/O. They cost the daemon some files for each cgroup, so only rows in
+ * sight get them. */
+#pragma once
+
+#include <json-c/json.h>
+
+#include "cli/top/model.h"
+
+#define CONTEXT_METHOD "io.perfd.Context.Get"
+
+/* Parameters that ask about those of `nodes` that this interval has not asked about; NULL if there are none.
+ */
+struct json_object *context_ask(const struct model *model, struct node *const *nodes, size_t count);
+int context_read(struct model *model, const char *reply);
