@@ -137,7 +137,9 @@ static void print_csv(const struct report *report, enum report_by by, struct buf
             if (report->events[e].host_wide)
                 continue;
             buffer_add_char(out, ',');
-            if (row)
+            if (row && report->events[e].scale != 1)
+                buffer_printf(out, "%.17g", (double)report_count(row, e) * report->events[e].scale);
+            else if (row)
                 buffer_add_decimal(out, report_count(row, e));
             else
                 add_field(out, report->events[e].name);

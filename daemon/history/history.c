@@ -207,7 +207,7 @@ static void on_crowded(void *context)
         write_soon(history);
 }
 
-__attribute__((unused)) static void on_changing(void *context)
+static void on_changing(void *context)
 {
     struct history *history = context;
     if (!history->busy)
@@ -292,7 +292,10 @@ static int start(struct daemon *daemon, struct reason *reason)
         return reason_set(reason, -ENOMEM, "%m");
     *history = (struct history){
         .daemon = daemon,
-        .observer = {.crowded = on_crowded, .forgotten = on_forgotten, .context = history},
+        .observer = {.crowded = on_crowded,
+                     .changing = on_changing,
+                     .forgotten = on_forgotten,
+                     .context = history},
         .collector.names = daemon->names,
         .timer = evtimer_new(daemon->base, on_timer, history),
         .task = {.work = {run_task, on_task_done, history}, .store = store_new(settings->state_directory)},

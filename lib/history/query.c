@@ -19,17 +19,6 @@ static void reporter_release(struct reporter *reporter)
     buffer_release(&reporter->key);
 }
 
-/* Joins the names that are known with slashes. */
-static const char *qualify(struct buffer *key, const char *namespace, const char *pod, const char *container)
-{
-    const char *parts[] = {namespace, pod, container};
-    key->size = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-        if (parts[i])
-            buffer_printf(key, "%s%s", key->size ? "/" : "", parts[i]);
-    return buffer_string(key);
-}
-
 static const char *key_of(struct reporter *reporter, const char *const *label)
 {
     switch (reporter->query.by) {
@@ -40,12 +29,13 @@ static const char *key_of(struct reporter *reporter, const char *const *label)
     case REPORT_BY_NAMESPACE:
         return label[LABEL_NAMESPACE];
     case REPORT_BY_POD:
-        return label[LABEL_POD] ? qualify(&reporter->key, label[LABEL_NAMESPACE], label[LABEL_POD], NULL)
-                                : label[LABEL_POD_UID];
+        return label[LABEL_POD]
+                   ? report_qualify(&reporter->key, label[LABEL_NAMESPACE], label[LABEL_POD], NULL)
+                   : label[LABEL_POD_UID];
     case REPORT_BY_CONTAINER:
-        return label[LABEL_CONTAINER]
-                   ? qualify(&reporter->key, label[LABEL_NAMESPACE], label[LABEL_POD], label[LABEL_CONTAINER])
-                   : label[LABEL_CONTAINER_ID];
+        return label[LABEL_CONTAINER] ? report_qualify(&reporter->key, label[LABEL_NAMESPACE],
+                                                       label[LABEL_POD], label[LABEL_CONTAINER])
+                                      : label[LABEL_CONTAINER_ID];
     default:
         return label[LABEL_PATH];
     }

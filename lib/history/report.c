@@ -19,6 +19,16 @@ int report_by_parse(const char *name)
     return -EINVAL;
 }
 
+const char *report_qualify(struct buffer *key, const char *namespace, const char *pod, const char *container)
+{
+    const char *parts[] = {namespace, pod, container};
+    key->size = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (parts[i])
+            buffer_printf(key, "%s%s", key->size ? "/" : "", parts[i]);
+    return buffer_string(key);
+}
+
 void report_release(struct report *report)
 {
     for (size_t i = 0; i < report->n_events; i++) {

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/base/buffer.h"
 #include "lib/base/map.h"
 
 #define REPORT_EVENTS_MAX 256
@@ -26,6 +27,9 @@ extern const char *const report_by_names[REPORT_BY_COUNT];
 
 /* The enum's value, or -EINVAL. */
 int report_by_parse(const char *name);
+
+/* The key of a pod or container: the names that are not NULL, joined in `key`. NULL if out of memory. */
+const char *report_qualify(struct buffer *key, const char *namespace, const char *pod, const char *container);
 
 /* Times are CLOCK_REALTIME. */
 struct report_query {
