@@ -167,3 +167,8 @@ struct readable units_size(double bytes)
                                         {" GiB", 1024}, {" TiB", 1024}, {" PiB", 0}};
     return scaled(bytes, steps);
 }
+
+struct readable units_of_event(double value, const char *unit)
+{
+    return strcmp(unit, "ns") == 0 ? units_duration(value) : units_count(value);
+}

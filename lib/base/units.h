@@ -22,3 +22,6 @@ struct readable {
 struct readable units_count(double count);
 struct readable units_duration(double ns);
 struct readable units_size(double bytes);
+
+/* An event's count times its scale: a duration if `unit` is "ns", else a plain count. */
+struct readable units_of_event(double value, const char *unit);
