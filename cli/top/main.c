@@ -6,7 +6,7 @@
 #include "cli/client.h"
 #include "cli/filter.h"
 #include "cli/top/batch.h"
-#include "cli/top/context.h"
+#include "cli/top/figures.h"
 #include "cli/top/paint.h"
 #include "cli/top/screen.h"
 #include "cli/usage.h"
@@ -119,8 +119,8 @@ static int ask_context(struct top *top, size_t first, size_t count)
     struct json_object *parameters =
         top->asking ? NULL
         : sorts_by_context(top)
-            ? context_ask(&top->model, top->model.nodes, top->model.n_nodes)
-            : context_ask(&top->model, view->lines + first, MIN(count, view->n_lines - first));
+            ? figures_ask(&top->model, top->model.nodes, top->model.n_nodes)
+            : figures_ask(&top->model, view->lines + first, MIN(count, view->n_lines - first));
     if (!parameters)
         return 0;
     top->asking = true;
@@ -137,7 +137,7 @@ static int receive_context(struct top *top)
     top->asking = r > 0;
     if (r < 0)
         return r == -ECONNRESET ? r : 0;
-    if ((r = context_read(&top->model, reply)) < 0)
+    if ((r = figures_read(&top->model, reply)) < 0)
         return reason_set(&top->reason, r, "cannot read the context: %m");
     if (!top->asking && sorts_by_context(top))
         view_update(&top->view, &top->model);

@@ -1,6 +1,6 @@
 /* The input as a stored tally, and as a reply that perfctl report or perfctl top reads. */
 
-#include "cli/top/context.h"
+#include "cli/top/figures.h"
 #include "cli/top/view.h"
 #include "lib/history/report_json.h"
 #include "lib/history/tally.h"
@@ -21,7 +21,7 @@ static void read_replies(char *lines)
     AUTO(view_release) struct view view = {.tree = true};
     for (const char *line; (line = strsep(&lines, "\n"));) {
         report_json_read(line, &report);
-        context_read(&model, line);
+        figures_read(&model, line);
         int r = model_read(&model, line);
         if (r < 0)
             return;

@@ -10,5 +10,5 @@
 
 /* Parameters that ask about those of `nodes` that this interval has not asked about; NULL if there are none.
  */
-struct json_object *context_ask(const struct model *model, struct node *const *nodes, size_t count);
-int context_read(struct model *model, const char *reply);
+struct json_object *figures_ask(const struct model *model, struct node *const *nodes, size_t count);
+int figures_read(struct model *model, const char *reply);

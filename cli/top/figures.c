@@ -1,4 +1,4 @@
-#include "cli/top/context.h"
+#include "cli/top/figures.h"
 
 #include <math.h>
 
@@ -24,7 +24,7 @@ static const struct {
     {"ioSomeAvg10", offsetof(struct node_context, figures[FIGURE_IO_PRESSURE])},
 };
 
-struct json_object *context_ask(const struct model *model, struct node *const *nodes, size_t count)
+struct json_object *figures_ask(const struct model *model, struct node *const *nodes, size_t count)
 {
     AUTO(json_object_putp) struct json_object *paths = json_object_new_array();
     size_t wanted = 0, bytes = 0;
@@ -87,7 +87,7 @@ static int read_row(struct model *model, struct cursor *cursor, uint64_t time_ns
     return 0;
 }
 
-int context_read(struct model *model, const char *reply)
+int figures_read(struct model *model, const char *reply)
 {
     struct cursor cursor = {reply};
     uint64_t time_ns = 0;
