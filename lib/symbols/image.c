@@ -4,6 +4,7 @@
 #include <gelf.h>
 
 #define SEGMENTS_MAX 32
+#define RANK_SIZED 128
 
 struct image {
     Elf *elf;
@@ -102,7 +103,7 @@ const uint8_t *image_bytes(const struct image *image, uint64_t offset, size_t *s
 /* Of a function's aliases, the one that its callers wrote: "malloc" rather than "__GI___libc_malloc". */
 static uint8_t rank_alias(const GElf_Sym *symbol, const char *name, size_t name_size)
 {
-    return (symbol->st_size != 0) << 7 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 6 |
+    return (symbol->st_size ? RANK_SIZED : 0) | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 6 |
            (name[0] != '_') << 5 | (31 - MIN(name_size, 31));
 }
 
@@ -116,10 +117,7 @@ static bool is_code_label(Elf *elf, const GElf_Sym *symbol, const char *name, GE
 static int add_symbol(struct symtab *table, Elf *elf, const GElf_Sym *symbol, const char *name,
                       size_t name_size)
 {
-    int type = GELF_ST_TYPE(symbol->st_info);
-    if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE)
-        return 0;
-    if (type == STT_NOTYPE || symbol->st_size == 0) {
+    if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE || symbol->st_size == 0) {
         GElf_Shdr section;
         if (!is_code_label(elf, symbol, name, &section))
             return 0;
@@ -131,7 +129,35 @@ static int add_symbol(struct symtab *table, Elf *elf, const GElf_Sym *symbol, co
                       name, name_size);
 }
 
-static int add_section(struct symtab *table, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+/* The addresses that symbols are wanted for, rising. */
+struct wanted {
+    uint64_t *addresses;
+    uint64_t *passed; /* for each, the start of the last function before it that was left out */
+    size_t count;
+};
+
+static bool is_wanted(struct wanted *wanted, const GElf_Sym *symbol)
+{
+    if (!wanted || symbol->st_size == 0)
+        return true;
+    size_t next = 0;
+    for (size_t end = wanted->count; next < end;) {
+        size_t middle = next + (end - next) / 2;
+        if (wanted->addresses[middle] < symbol->st_value)
+            next = middle + 1;
+        else
+            end = middle;
+    }
+    if (next == wanted->count)
+        return false;
+    if (wanted->addresses[next] - symbol->st_value < symbol->st_size)
+        return true;
+    wanted->passed[next] = MAX(wanted->passed[next], symbol->st_value);
+    return false;
+}
+
+static int add_section(struct symtab *table, Elf *elf, Elf_Scn *section, const GElf_Shdr *header,
+                       struct wanted *wanted)
 {
     errno = 0;
     Elf_Data *symbols = elf_getdata(section, NULL);
@@ -141,7 +167,9 @@ static int add_section(struct symtab *table, Elf *elf, Elf_Scn *section, const G
 
     GElf_Sym symbol;
     for (int i = 0; i < INT32_MAX && gelf_getsym(symbols, i, &symbol); i++) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->d_size)
+        int type = GELF_ST_TYPE(symbol.st_info);
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+            symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->d_size || !is_wanted(wanted, &symbol))
             continue;
         const char *name = (const char *)strings->d_buf + symbol.st_name;
         size_t size = strnlen(name, MIN(strings->d_size - symbol.st_name, SYMBOL_NAME_MAX));
@@ -155,20 +183,20 @@ static int add_section(struct symtab *table, Elf *elf, Elf_Scn *section, const G
     return 0;
 }
 
-static int add_file(struct symtab *table, Elf *elf)
+static int add_file(struct symtab *table, Elf *elf, struct wanted *wanted)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
         if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
             continue;
-        int r = add_section(table, elf, section, &header);
+        int r = add_section(table, elf, section, &header, wanted);
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-static int add_debug_file(struct image *image, int fd)
+static int add_debug_file(struct image *image, int fd, struct wanted *wanted)
 {
     AUTO(image_freep) struct image *debug = NULL;
     int r = image_open(fd, &debug, NULL);
@@ -176,20 +204,47 @@ static int add_debug_file(struct image *image, int fd)
         return r == -ENOMEM ? r : 0;
     if (memcmp(&debug->build_id, &image->build_id, sizeof image->build_id) != 0)
         return 0;
-    return add_file(&image->symbols, debug->elf);
+    return add_file(&image->symbols, debug->elf, wanted);
 }
 
-int image_load_symbols(struct image *image, int debug_fd)
+static int load(struct image *image, int debug_fd, struct wanted *wanted)
 {
     symtab_release(&image->symbols);
-    int r = add_file(&image->symbols, image->elf);
+    int r = add_file(&image->symbols, image->elf, wanted);
     if (r == 0 && debug_fd >= 0)
-        r = add_debug_file(image, debug_fd);
+        r = add_debug_file(image, debug_fd, wanted);
+    /* A function that was left out still ends a symbol without a size. */
+    for (size_t i = 0; r == 0 && wanted && i < wanted->count; i++)
+        if (wanted->passed[i])
+            r = symtab_add(&image->symbols, wanted->passed[i], 1, RANK_SIZED - 1, "", 0);
     if (r == 0)
         r = symtab_sort(&image->symbols);
     if (r < 0)
         symtab_release(&image->symbols);
     return r;
+}
+
+int image_load_symbols(struct image *image, int debug_fd)
+{
+    return load(image, debug_fd, NULL);
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+int image_load_symbols_at(struct image *image, int debug_fd, const uint64_t *offsets, size_t n_offsets)
+{
+    AUTO(freep) uint64_t *room = calloc(n_offsets + 1, 2 * sizeof *room);
+    if (!room)
+        return -ENOMEM;
+    struct wanted wanted = {.addresses = room, .passed = room + n_offsets};
+    for (size_t i = 0; i < n_offsets; i++)
+        wanted.count += image_address(image, offsets[i], &wanted.addresses[wanted.count]);
+    qsort(wanted.addresses, wanted.count, sizeof *room, compare_addresses);
+    return load(image, debug_fd, &wanted);
 }
 
 const struct symtab *image_symbols(const struct image *image)

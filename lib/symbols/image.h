@@ -31,6 +31,9 @@ const uint8_t *image_bytes(const struct image *image, uint64_t offset, size_t *s
  */
 int image_load_symbols(struct image *image, int debug_fd);
 
+/* The same, keeping only what these file offsets need: little time and memory, however large the file. */
+int image_load_symbols_at(struct image *image, int debug_fd, const uint64_t *offsets, size_t n_offsets);
+
 /* Empty until they are loaded. */
 const struct symtab *image_symbols(const struct image *image);
 
