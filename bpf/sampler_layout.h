@@ -7,6 +7,7 @@
 #define SAMPLER_KERNEL_FRAMES 127
 #define SAMPLER_STACKS 16384 /* different ones between two harvests */
 #define SAMPLER_TABLES 8192
+#define SAMPLER_WAKE_BYTES (256 << 10)
 #define SAMPLER_PAGE 4096
 #define SAMPLER_COPY_PAGES 64
 #define SAMPLER_LISTED_AREAS 512 /* of a process with more, the daemon reads the list itself */
