@@ -14,6 +14,7 @@
 #include "lib/symbols/rooted.h"
 
 #define FILES_MAX 4096
+#define OPEN_TRIES 4
 /* Modules and BPF programs come and go, but listing the kernel's symbols is dear. */
 #define KERNEL_LISTING_AGE_NS (600 * NS_PER_S)
 
@@ -125,8 +126,9 @@ bool code_files_add(struct code_files *files, const struct sampler_file_record *
     if (file && file->fd < 0) {
         file->inode = record->inode;
         (jit ? open_jit : open_elf)(file, record);
+        file->failures += file->fd < 0;
     }
-    return file && file->fd >= 0;
+    return !file || file->fd >= 0 || file->failures >= OPEN_TRIES;
 }
 
 uint64_t code_files_add_mapped(struct code_files *files, pid_t tid, const struct proc_mapping *mapping)
@@ -171,6 +173,7 @@ void code_files_expire(struct code_files *files)
     for (struct map_entry *entry = files->by_id.head, *next; entry; entry = next) {
         next = map_next(entry);
         struct code_file *file = map_value(entry);
+        file->failures = 0;
         if (file->period < files->period)
             free_file(map_remove(&files->by_id, &file->id, sizeof file->id));
     }
@@ -192,7 +195,7 @@ static int ask_about(struct code_files *files, struct code_file *file, struct pa
         return -ENOEXEC;
     /* A file that was overwritten in place would give another program's answers. */
     if (!file || !has_inode(file->fd, &file->inode, false))
-        return -EAGAIN;
+        return file && file->fd < 0 && file->failures < OPEN_TRIES ? -EAGAIN : -ENOENT;
     question.file = file->id;
     question.fds = (int[]){file->fd, debug_fd};
     question.n_fds = debug_fd < 0 ? 1 : 2;
@@ -208,7 +211,7 @@ int code_files_table(struct code_files *files, struct sampler_place place, struc
     struct parser_question question = {PARSE_TABLE, .offsets = &offset, .n_offsets = 1};
     int r = ask_about(files, find_file(files, place.file), question, -1, &answer);
     if (r < 0 && r != -ENOEXEC)
-        return -EAGAIN;
+        return r == -EAGAIN ? r : -ENOENT;
     if (r == 0 && answer.size == sizeof *table) {
         memcpy(table, answer.data, sizeof *table);
         if (table->end > offset % UNWIND_BLOCK && table->end <= UNWIND_BLOCK)

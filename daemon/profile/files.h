@@ -12,6 +12,7 @@ struct code_file {
     int fd;       /* for JIT code, the process's /tmp; negative if it could not be opened */
     int root_fd;  /* of the process, for debug files; may be negative */
     bool damaged; /* the parser gave up on it */
+    unsigned failures; /* to open it, in this period */
     struct sampler_inode inode;
     uint32_t inner_pid, uid;
     uint64_t period; /* in which it was last described */
@@ -27,7 +28,8 @@ struct code_files {
 
 void code_files_release(struct code_files *files);
 
-/* Opens the file that the sampler describes, unless it is open. Returns whether it is. */
+/* Opens the file that the sampler describes, unless it is open. Returns false if it should be described again,
+ * by a process that lives a little longer. */
 bool code_files_add(struct code_files *files, const struct sampler_file_record *record, const char *path);
 
 /* The same for a line of a living process's maps. Returns the file's id, or 0. */
@@ -39,7 +41,7 @@ void code_files_expire(struct code_files *files);
 /* Never NULL. */
 const char *code_files_path(struct code_files *files, uint64_t id);
 
-/* -EAGAIN if the file is not open, though it may be later. */
+/* -EAGAIN if the file may yet be opened; -ENOENT if not in this period. A damaged one gets an empty table. */
 int code_files_table(struct code_files *files, struct sampler_place place, struct unwind_table *table);
 
 /* Names as PARSE_ELF_NAMES gives them. After a failure `names` is empty. */

@@ -165,7 +165,12 @@ static bool find_rule(struct stalls *stalls, struct sampler_place place, struct 
         struct sampler_place start = {place.file, block + table.end};
         if (bpf_map_lookup_elem(stalls->tables_fd, &start, &table) == 0)
             continue;
-        if (code_files_table(stalls->files, start, &table) < 0)
+        int r = code_files_table(stalls->files, start, &table);
+        if (r == -ENOENT) {
+            table = (struct unwind_table){.end = UNWIND_BLOCK};
+            r = map_put(&stalls->makeshift, &start, sizeof start, NULL);
+        }
+        if (r < 0)
             return false;
         bpf_map_update_elem(stalls->tables_fd, &start, &table, BPF_NOEXIST);
     }
@@ -210,4 +215,7 @@ void stalls_expire(struct stalls *stalls, bool all)
             free_stall(map_remove(&stalls->waiting, map_key(entry), sizeof stall->record.header.id));
     }
     map_clear(&stalls->listed, free_mappings);
+    for (struct map_entry *entry = stalls->makeshift.head; entry && !all; entry = map_next(entry))
+        bpf_map_delete_elem(stalls->tables_fd, map_key(entry));
+    map_clear(&stalls->makeshift, NULL);
 }

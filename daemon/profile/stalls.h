@@ -11,6 +11,7 @@ struct stalls {
     int tables_fd;
     struct map waiting; /* by the stack's id */
     struct map listed;  /* the mappings of large processes, by the id of their JIT code */
+    struct map makeshift; /* the keys of empty tables that stand in, for a period, for files that would not open */
     uint64_t n_stalls;
 };
 
