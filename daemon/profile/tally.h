@@ -4,6 +4,9 @@
 #include "daemon/profile/stalls.h"
 #include "lib/stacks/stacks.h"
 
+/* With this many new stacks, it is time for a harvest. */
+#define TALLY_CROWDED (SAMPLER_STACKS / 2)
+
 enum tally_weight {
     TALLY_SAMPLES, /* samples of CPU time */
     TALLY_EVENTS,  /* what their periods add up to */

@@ -21,8 +21,8 @@ static void configure(struct perf_event_attr *attr, unsigned frequency)
     }
     attr->disabled = 1;
     attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-    /* Without the first, a software event ignores its period. A precise event has no stack without the second. */
-    attr->sample_type = (attr->freq ? PERF_SAMPLE_PERIOD : 0) | (attr->precise_ip ? PERF_SAMPLE_CALLCHAIN : 0);
+    /* The kernel gives BPF the stack of a precise event only if it has collected that itself. */
+    attr->sample_type = attr->precise_ip ? PERF_SAMPLE_CALLCHAIN : 0;
 }
 
 static int parse(struct trigger *trigger, const char *text, unsigned frequency, struct reason *reason)
