@@ -349,6 +349,6 @@ struct json_object *continuous_status(const struct continuous *continuous)
     json_object_object_add(status, "slices", json_object_new_uint64(continuous->window.n_slices));
     json_object_object_add(status, "windowBytes", json_object_new_uint64(continuous->window.bytes));
     if (*continuous->trouble.text)
-        json_object_object_add(status, "error", json_object_new_string(continuous->trouble.text));
+        json_object_object_add(status, "problem", json_object_new_string(continuous->trouble.text));
     return status;
 }
