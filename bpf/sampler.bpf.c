@@ -1,7 +1,7 @@
 /* Samples stacks, unwinds them by .eh_frame, and counts them. */
 #define UNWIND_WALKER
 
-#include "bpf/follow.h"
+#define follow_current() 0
 #include "bpf/sampler_areas.h"
 #include "bpf/sampler_describe.h"
 
@@ -33,8 +33,8 @@ struct {
 struct count_map {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, SAMPLER_STACKS);
-    __type(key, __u64);
-    __type(value, struct sampler_count);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct sampler_count));
 } counts_even SEC(".maps"), counts_odd SEC(".maps");
 
 /* To replace the map in here is to wait until no program uses the old one. */

@@ -28,7 +28,7 @@ __noinline int area_rb_descend(void)
     struct area_search *search = area_search();
     if (!search || !search->node || !bpf_core_field_exists(search->mm->mm_rb))
         return false;
-    struct vm_area_struct___sampler *area = (void *)search->node - bpf_core_field_offset(area->vm_rb);
+    struct vm_area_struct___sampler *area = (void *)search->node - bpf_core_field_offset(struct vm_area_struct___sampler, vm_rb);
     __u64 start = BPF_CORE_READ(area, vm_start), end = BPF_CORE_READ(area, vm_end);
     if (search->address < start) {
         search->last = start - 1;

@@ -64,9 +64,10 @@ static __always_inline bool add_name(struct description *out, char *names, const
 
 static __always_inline __u64 names_size(const struct description *out)
 {
-    __u64 size = out->size;
+    __u64 size = out->size < SAMPLER_PATH_SIZE + SAMPLER_NAME_MAX ? out->size : 0;
+    /* Else the compiler adds to a copy from before the check, of which 5.10's verifier knows no bounds. */
     barrier_var(size);
-    return size < SAMPLER_PATH_SIZE + SAMPLER_NAME_MAX ? size : 0;
+    return size;
 }
 
 /* These two return whether there is more of the path. */

@@ -3,7 +3,7 @@
 #include "cli/filter.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
-#include "lib/history/moment.h"
+#include "lib/history/timestamp.h"
 
 #define DEFAULT_DURATION_NS (10 * NS_PER_S)
 
@@ -101,9 +101,9 @@ static int parse_value(struct profile_options *options, int key, const char *arg
         return 0;
     case OPTION_SINCE:
         options->past = true;
-        return moment_parse(argument, clock_ns(CLOCK_REALTIME), &options->since_ns, reason);
+        return timestamp_parse(argument, clock_ns(CLOCK_REALTIME), &options->since_ns, reason);
     case OPTION_UNTIL:
-        return moment_parse(argument, clock_ns(CLOCK_REALTIME), &options->until_ns, reason);
+        return timestamp_parse(argument, clock_ns(CLOCK_REALTIME), &options->until_ns, reason);
     default:
         options->has_format = true;
         return render_parse_format(argument, &options->format, reason);

@@ -77,6 +77,14 @@ static int open_file(struct parser *parser, const struct question *question, str
     return r < 0 ? r : cfi_open(file->image, &file->cfi);
 }
 
+static void name_by_address(const struct image *image, uint64_t start, struct buffer *out)
+{
+    if (start == image_entry(image))
+        buffer_add_text(out, "_start");
+    else
+        buffer_printf(out, PARSE_UNNAMED "%" PRIx64, start);
+}
+
 static int name_in_file(struct open_file *file, const struct question *question, struct buffer *out)
 {
     int r = image_load_symbols_at(file->image, question->fds[1], question->offsets, question->request.n_offsets);
@@ -86,7 +94,7 @@ static int name_in_file(struct open_file *file, const struct question *question,
         if (name)
             demangle(out, name);
         else if (cfi_function(file->cfi, question->offsets[i], &start))
-            buffer_printf(out, PARSE_UNNAMED "%" PRIx64, start);
+            name_by_address(file->image, start, out);
         buffer_add_char(out, '\0');
     }
     /* These are the last questions about the file for a while, and its symbols may fill many pages. */

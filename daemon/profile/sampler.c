@@ -168,12 +168,12 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
         bpf_program__set_autoload(choices[i], choices[i] == program);
     bpf_map__set_max_entries(bpf->maps.records, ring_bytes(options));
     bpf_map__set_max_entries(bpf->maps.sleepers, options->off_cpu ? SLEEPERS_MAX : 1);
-    FOLLOW_CONFIGURE
+    bpf->rodata->by_chosen = true; //F1
 
     int r = sampler_bpf__load(bpf) ?: use_counts(sampler);
     if (r < 0)
         return reason_set(reason, r, "cannot load the BPF sampler: %m");
-    FOLLOW_START
+    for (size_t i = 0; options->target && i < options->target->n_cgroups; i++) bpf_map_update_elem(bpf_map__fd(bpf->maps.chosen), &options->target->cgroups[i].id, &(uint8_t){1}, 0); //F2
     if (!options->off_cpu)
         return trigger_attach(&sampler->trigger, bpf_program__fd(program), reason);
     bpf->links.on_switch = bpf_program__attach(program);

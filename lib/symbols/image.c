@@ -70,6 +70,12 @@ const struct build_id *image_build_id(const struct image *image)
     return &image->build_id;
 }
 
+uint64_t image_entry(const struct image *image)
+{
+    GElf_Ehdr header;
+    return gelf_getehdr(image->elf, &header) ? header.e_entry : 0;
+}
+
 bool image_address(const struct image *image, uint64_t offset, uint64_t *address)
 {
     for (const GElf_Phdr *at = image->segments; at < image->segments + image->n_segments; at++)

@@ -18,6 +18,9 @@ DEFINE_CLEANUP(struct image *, image_free)
 /* Its size is 0 if the file has none. */
 const struct build_id *image_build_id(const struct image *image);
 
+/* The address at which a program begins, or 0. */
+uint64_t image_entry(const struct image *image);
+
 /* From a file offset to the address that the file's own tables use, and back. False outside the segments. */
 bool image_address(const struct image *image, uint64_t offset, uint64_t *address);
 bool image_offset(const struct image *image, uint64_t address, uint64_t *offset);

@@ -88,6 +88,9 @@ enum unwind_result {
 
 #define UNWIND_INLINE static inline __attribute__((always_inline, unused))
 
+/* Keeps the compiler from dropping a bound that it can prove, and the BPF verifier cannot. */
+#define UNWIND_OPAQUE(value) __asm__("" : "+r"(value))
+
 /* An includer that calls unwind_step() defines UNWIND_WALKER, and these. */
 #ifdef UNWIND_WALKER
 UNWIND_INLINE bool unwind_read(void *process, __u64 address, __u64 *value);
@@ -105,16 +108,16 @@ UNWIND_INLINE const struct unwind_rule *unwind_find_rule(const struct unwind_tab
     __u64 row = 0;
     for (__u64 step = UNWIND_ROWS / 2; step; step /= 2) {
         __u64 before = (__u64)table->starts[(row + step) % UNWIND_ROWS] - offset - 1;
-        __asm__("" : "+r"(before));
+        UNWIND_OPAQUE(before);
         row += (before >> 63) * step;
+        UNWIND_OPAQUE(row);
     }
-    __asm__("" : "+r"(row));
     return &table->rules[row % UNWIND_ROWS];
 }
 
 UNWIND_INLINE bool unwind_register(const struct unwind_state *state, __u64 number, __u64 *value)
 {
-    __asm__("" : "+r"(number));
+    UNWIND_OPAQUE(number);
     *value = state->registers[number % UNWIND_REGISTERS];
     return state->known >> number % UNWIND_REGISTERS & 1;
 }

@@ -1,0 +1,28 @@
+"""The unwinder on arm64, driven by a real cycle counter."""
+
+import pytest
+
+from profiling import CHAINS, MODES, UNFINISHED, check_mode, profile, profile_modes
+
+
+def test_whole_stacks(daemon, tmp_path):
+    stacks = profile_modes(daemon, tmp_path, 0.3, 299)
+    for mode in MODES:
+        check_mode(stacks, mode)
+
+
+def test_shares_by_cycles_and_by_instructions(daemon):
+    for event in ((), ("-e", "instructions")):
+        stacks = profile(daemon, "-F", 997, *event, "--", CHAINS, "shares", 1.5)
+        for name, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
+            assert stacks.share("_start", "main", name, "burn") == pytest.approx(share, abs=0.03)
+
+
+def test_python(daemon):
+    stacks = profile(daemon, "-F", 997, "--", "/usr/bin/python3", "-c", "import argparse, json, decimal")
+    assert stacks.weight("_start", "Py_BytesMain") > 50
+    assert stacks.share(UNFINISHED) <= 0.01, [stack for stack in stacks if UNFINISHED in stack]
+
+
+def test_off_cpu(daemon):
+    assert profile(daemon, "--off-cpu", "--", CHAINS, "naps", 0.32).weight("_start", "main", "long_nap") > 0.12e9
