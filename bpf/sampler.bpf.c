@@ -1,13 +1,22 @@
 /* Samples stacks, unwinds them by .eh_frame, and counts them. */
 #define UNWIND_WALKER
 
-#define follow_current() 0
+#include "bpf/follow.h"
 #include "bpf/sampler_areas.h"
 #include "bpf/sampler_describe.h"
 
 #define RECENT_MAPPINGS 4
 #define KERNEL_STACK_MIN 16384
 #define TASK_DEAD 0x80
+
+/*
+ * Samples are taken with interrupts off, and the kernel does not slow a timer or a tracepoint whose handler is
+ * dear. So what a sample takes beyond FREE_NS is a debt, which the time between samples pays off, and a CPU that
+ * owes DEBT_MAX_NS gets only the innermost user frame. CHARGE_MAX_NS discounts a pause of a virtual CPU.
+ */
+#define FREE_NS 10000
+#define CHARGE_MAX_NS 4000000
+#define DEBT_MAX_NS 20000000
 
 /* Whom to sample: the subtrees in `chosen`, or else those that follow.h knows. */
 const volatile bool by_chosen;
@@ -60,6 +69,7 @@ struct scratch {
     struct area_search search;
     struct sampler_mapping mapping, recent[RECENT_MAPPINGS];
     __u64 n_recent, hash;
+    __u64 debt_ns, ended_ns;
     __u64 saved[34]; /* the start of a struct pt_regs */
     struct description description;
     struct sampler_stack_record stack;
@@ -281,8 +291,10 @@ __noinline int walk_user_stack(void)
     __builtin_memset(scratch->recent, 0, sizeof scratch->recent);
     read_registers(scratch, task);
 
-    int result = UNWIND_MORE;
-    for (int i = 0; i < SAMPLER_USER_FRAMES && result == UNWIND_MORE; i++)
+    int result = walk_frame();
+    if (scratch->debt_ns >= DEBT_MAX_NS && result != UNWIND_FINISHED)
+        result = UNWIND_FAILED;
+    for (int i = 1; i < SAMPLER_USER_FRAMES && result == UNWIND_MORE; i++)
         result = walk_frame();
     /* In the middle of exec, the old program's stack is gone and the new one has none yet. */
     if (scratch->stack.n_user == 0 && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
@@ -369,12 +381,19 @@ __noinline int end_sample(bool handed_over, __u64 weight)
     return add_count(id, 1, weight);
 }
 
+static __always_inline __u64 smaller(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
 /* Returns the id of the stack, or 0. */
 static __always_inline __u64 sample(void *context, __u64 weight)
 {
     struct scratch *scratch = first_entry(&scratches);
     if (!scratch || !begin_sample())
         return 0;
+    __u64 began_ns = bpf_ktime_get_ns();
+    scratch->debt_ns -= smaller(scratch->debt_ns, began_ns - scratch->ended_ns);
     int result = walk_user_stack();
     scratch->stack.finished = result == UNWIND_FINISHED;
 
@@ -386,6 +405,9 @@ static __always_inline __u64 sample(void *context, __u64 weight)
 
     bool counted = end_sample(result == UNWIND_STALLED && hand_over(), weight);
     __sync_fetch_and_add(counted ? &n_samples : &n_lost, 1);
+    scratch->ended_ns = bpf_ktime_get_ns();
+    if (scratch->ended_ns > began_ns + FREE_NS)
+        scratch->debt_ns += smaller(scratch->ended_ns - began_ns - FREE_NS, CHARGE_MAX_NS);
     return counted ? scratch->stack.header.id : 0;
 }
 

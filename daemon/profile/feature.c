@@ -129,7 +129,3 @@ static void stop(struct daemon *daemon)
 }
 
 const struct feature profile_feature = {&profile_section, start, reload, status, stop};
-__attribute__((weak)) int http_add_path(struct http *http, const char *path, http_handler_fn *handle, void *context){return 0;} //SHIM
-__attribute__((weak)) const char *http_query(const struct http_request *request, const char *name){return 0;} //SHIM
-__attribute__((weak)) void http_reply(struct http_request *request, const char *content_type, struct buffer *body){} //SHIM
-__attribute__((weak)) void http_fail(struct http_request *request, int status, const char *format, ...){} //SHIM

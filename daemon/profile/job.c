@@ -4,6 +4,7 @@
 #include "daemon/profile/labels.h"
 #include "daemon/profile/sampler.h"
 #include "daemon/profile/settings.h"
+#include "daemon/profile/trigger.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/stacks/pprof.h"
@@ -171,8 +172,8 @@ static int read_options(struct profile_job *self, struct json_object *parameters
     struct json_object *given = json_object_object_get(parameters, "frequency");
     int64_t frequency = given ? json_object_get_int64(given) : DEFAULT_FREQUENCY;
     bool off_cpu = json_object_get_boolean(json_object_object_get(parameters, "offCpu"));
-    if (frequency < 1 || frequency > SAMPLER_FREQUENCY_MAX)
-        return reason_set(reason, -EINVAL, "the frequency must be from 1 to %d", SAMPLER_FREQUENCY_MAX);
+    if (frequency < 1 || frequency > TRIGGER_FREQUENCY_MAX)
+        return reason_set(reason, -EINVAL, "the frequency must be from 1 to %d", TRIGGER_FREQUENCY_MAX);
     if (off_cpu && (event || given))
         return reason_set(reason, -EINVAL, "time off the CPU is not sampled, so it has no event or frequency");
     if ((event && !(self->event = strdup(event))) ||

@@ -7,9 +7,11 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "bpf/follow_layout.h"
 #include "bpf/sampler.skel.h"
 #include "daemon/profile/records.h"
 #include "daemon/profile/trigger.h"
+#include "daemon/trace/follow.h"
 #include "lib/base/clock.h"
 
 /* Files are let go, and JIT maps read, at least this often. */
@@ -168,16 +170,16 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
         bpf_program__set_autoload(choices[i], choices[i] == program);
     bpf_map__set_max_entries(bpf->maps.records, ring_bytes(options));
     bpf_map__set_max_entries(bpf->maps.sleepers, options->off_cpu ? SLEEPERS_MAX : 1);
-    bpf->rodata->by_chosen = true; //F1
 
-    int r = sampler_bpf__load(bpf) ?: use_counts(sampler);
+    struct follow_target target = {options->target, options->hierarchy_id};
+    int r = follow_prepare(bpf->obj, &bpf->rodata->follow_settings, &target, reason);
+    if (r < 0)
+        return r;
+    r = sampler_bpf__load(bpf) ?: use_counts(sampler) ?: sampler_bpf__attach(bpf);
     if (r < 0)
         return reason_set(reason, r, "cannot load the BPF sampler: %m");
-    for (size_t i = 0; options->target && i < options->target->n_cgroups; i++) bpf_map_update_elem(bpf_map__fd(bpf->maps.chosen), &options->target->cgroups[i].id, &(uint8_t){1}, 0); //F2
-    if (!options->off_cpu)
-        return trigger_attach(&sampler->trigger, bpf_program__fd(program), reason);
-    bpf->links.on_switch = bpf_program__attach(program);
-    return bpf->links.on_switch ? 0 : reason_set(reason, negative_errno(), "cannot watch context switches: %m");
+    r = follow_start(bpf->obj, &target, reason);
+    return r < 0 || options->off_cpu ? r : trigger_attach(&sampler->trigger, bpf_program__fd(program), reason);
 }
 
 static int start_serving(struct sampler *sampler, const struct sampler_options *options)

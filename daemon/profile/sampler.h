@@ -5,8 +5,6 @@
 #include "lib/base/reason.h"
 #include "lib/stacks/stacks.h"
 
-#define SAMPLER_FREQUENCY_MAX 10000
-
 struct sampler;
 
 struct sampler_options {

@@ -20,6 +20,8 @@ static void configure(struct perf_event_attr *attr, unsigned frequency)
         attr->sample_freq = frequency;
     }
     attr->disabled = 1;
+    /* Else an idle CPU, which has no ticks, reaches the limit of samples for each tick and is throttled. */
+    attr->exclude_idle = is_clock(attr);
     attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
     /* The kernel gives BPF the stack of a precise event only if it has collected that itself. */
     attr->sample_type = attr->precise_ip ? PERF_SAMPLE_CALLCHAIN : 0;
@@ -45,6 +47,9 @@ static int parse(struct trigger *trigger, const char *text, unsigned frequency, 
     const struct perf_event_attr *attr = &event->pmus[0].attr;
     trigger->measures_time = is_clock(attr);
     trigger->period_ns = attr->freq ? NS_PER_S / MAX(attr->sample_freq, 1) : attr->sample_period;
+    if ((attr->freq || trigger->measures_time) && trigger->period_ns < NS_PER_S / TRIGGER_FREQUENCY_MAX)
+        return reason_set(reason, -EINVAL, "%s asks for more than %d samples a second", text,
+                          TRIGGER_FREQUENCY_MAX);
     return 0;
 }
 

@@ -3,6 +3,8 @@
 
 #include "lib/events/evlist.h"
 
+#define TRIGGER_FREQUENCY_MAX 10000
+
 struct trigger_fd {
     int fd, cpu;
     size_t pmu;
