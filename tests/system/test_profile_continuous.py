@@ -75,6 +75,7 @@ def test_periods_are_told_apart_and_compared(start, tree):
     work(daemon, tree, "aligned")
     profile(daemon, "--since", "1h")
     middle = moment()
+    profile(daemon, "--since", "1h")
     work(daemon, tree, "signals")
     before, after = profile(daemon, "--since", "1h", "--until", middle), profile(daemon, "--since", middle)
     assert (before.weight("signals"), after.weight("aligned")) == (0, 0)
