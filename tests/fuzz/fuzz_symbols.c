@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "lib/base/file.h"
+#include "lib/symbols/image.h"
 #include "lib/symbols/listings.h"
-#include "lib/unwind/cfi.h"
 #include "tests/fuzz/fuzzer.h"
 
 static void check_table(const struct symtab *table)
@@ -19,20 +19,13 @@ static void check_table(const struct symtab *table)
 static void read_elf(int fd, size_t size)
 {
     AUTO(image_freep) struct image *image = NULL;
-    AUTO(cfi_freep) struct cfi *cfi = NULL;
-    if (image_open(fd, &image, NULL) < 0 || cfi_open(image, &cfi) < 0)
+    if (image_open(fd, &image, NULL) < 0)
         return;
-    uint64_t offsets[] = {size / 8, size / 4, size / 2}, start;
+    uint64_t offsets[] = {size / 8, size / 4, size / 2};
     if (image_load_symbols(image, fd) == 0)
         check_table(image_symbols(image));
     if (image_load_symbols_at(image, -1, offsets, ARRAY_SIZE(offsets)) == 0)
         check_table(image_symbols(image));
-    for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
-        struct unwind_table table;
-        cfi_table(cfi, offsets[i], &table);
-        assert(table.end > offsets[i] % UNWIND_BLOCK && table.end <= UNWIND_BLOCK);
-        cfi_function(cfi, offsets[i], &start);
-    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

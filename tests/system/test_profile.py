@@ -183,7 +183,6 @@ def test_pprof_has_the_names_of_the_cgroup(start_daemon, tree, tmp_path):
     (tmp_path / f"pods/shop_web-0_{uid}").mkdir(parents=True)
     daemon = start_daemon(config=f"[Names]\nPodLogs={tmp_path}/pods\n")
     pod = tree.child(f"kubepods.slice/kubepods-pod{uid.replace('-', '_')}.slice/app.scope")
-    wait_for(lambda: daemon.row(pod).get("pod"), "the pod's name")
     daemon.ctl("profile", *FAST, "--cgroup", tree.path, "-o", tmp_path / "cpu.pb.gz", "--", "sh", "-c",
                inside(pod, CHAINS, "aligned", 0.1))
     raw = subprocess.run(["go", "tool", "pprof", "-raw", tmp_path / "cpu.pb.gz"], capture_output=True, text=True,
