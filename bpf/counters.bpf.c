@@ -50,7 +50,9 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
             v1_cgroup_to_enter(cpu);
             id = cgroup_id(state->cgroup);
         }
-        if (id != state->id) {
+        if (id == state->gap_id)
+            state->css_set = SET_UNKNOWN;
+        if (id != state->id || id == state->gap_id) {
             charge(cpu);
             if (state->draining)
                 spill_all(cpu);

@@ -8,18 +8,6 @@
 #include "lib/base/buffer.h"
 #include "lib/base/libexec.h"
 
-#pragma weak command_status
-#pragma weak command_counts
-#pragma weak command_context
-#pragma weak command_list
-#pragma weak command_pause
-#pragma weak command_resume
-#pragma weak command_reload
-#pragma weak command_stat
-#pragma weak command_record
-#pragma weak command_trace
-#pragma weak command_ftrace
-
 struct command {
     const char *name;
     int (*run)(int argc, char **argv); /* NULL for libexec/perfctl-NAME */

@@ -48,6 +48,8 @@ __noinline int make_up_switch(__u32 cpu, __u64 task)
     state->clock += elapsed - own;
     __u64 share = is_idle(task) ? 1 << SHARE_BITS : (seen << SHARE_BITS) / (seen + own + 1);
     split_counters(cpu, state->n_plain + state->n_pmu, elapsed - own, share, false);
+    if (state->id != ID_IDLE)
+        state->gap_id = state->id;
     state->task = task;
     state->runtime = runtime - own;
     enter_running_task(cpu);

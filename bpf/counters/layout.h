@@ -151,6 +151,7 @@ struct cpu_state {
     __u32 line_slots[LINES];
     __u64 cgroup;           /* the one that is being entered */
     __u64 runtime_at_entry; /* the current line's */
+    __u64 gap_id; /* the cgroup that last left unseen: it is charged at every switch, to keep gaps short */
     struct plain_counter plain[COUNTERS_MAX];
 
     __u64 flushed_slice, flushed_ns;

@@ -27,14 +27,15 @@ void columns_choose(const struct listing *listing, struct columns *columns)
     for (int e = 0; e < (int)listing->n_events; e++) {
         struct json_object *event = json_object_array_get_idx(listing->events, (size_t)e);
         if (has_counts(listing, e))
-            columns->list[columns->size++] =
-                (struct column){member_text(event, "name"), member_text(event, "unit"), e, -1, event_scale(event)};
+            columns->list[columns->size++] = (struct column){
+                member_text(event, "name"), member_text(event, "unit"), e, -1, event_scale(event)};
     }
     for (size_t i = 0; i < DERIVED_MAX; i++) {
         int event = listing_find_event(listing, derived[i].event);
         int divisor = listing_find_event(listing, derived[i].divisor);
         if (has_counts(listing, event) && has_counts(listing, divisor))
-            columns->list[columns->size++] = (struct column){derived[i].title, "", event, divisor, derived[i].scale};
+            columns->list[columns->size++] =
+                (struct column){derived[i].title, "", event, divisor, derived[i].scale};
     }
 }
 
@@ -58,7 +59,8 @@ struct readable column_text(const struct column *column, const struct listed *ro
         decimal_write(text.text, row->values[column->event]);
     else
         text = units_of_event(value, column->unit);
-    if (row->estimated >> column->event & 1 || (column->divisor >= 0 && row->estimated >> column->divisor & 1)) {
+    if (row->estimated >> column->event & 1 ||
+        (column->divisor >= 0 && row->estimated >> column->divisor & 1)) {
         memmove(text.text + 1, text.text, sizeof text.text - 2);
         text.text[0] = '~';
     }

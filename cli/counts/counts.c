@@ -75,10 +75,14 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->json = true;
         return 0;
     case OPTION_NAMES:
-        return json_object_object_add(options->parameters, "names", json_object_new_boolean(true)) < 0 ? ENOMEM : 0;
+        return json_object_object_add(options->parameters, "names", json_object_new_boolean(true)) < 0
+                   ? ENOMEM
+                   : 0;
     case ARGP_KEY_END:
-        if (options->json && (options->table.sort || options->table.limit || options->table.reverse || options->table.tree))
-            argp_error(state, "--json prints the daemon's reply as it is: it takes no --sort, --reverse, --limit or --tree");
+        if (options->json &&
+            (options->table.sort || options->table.limit || options->table.reverse || options->table.tree))
+            argp_error(state, "--json prints the daemon's reply as it is: it takes no --sort, --reverse, "
+                              "--limit or --tree");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -100,11 +104,12 @@ static void parse_options(int argc, char **argv, struct options *options)
         {0},
     };
     const struct argp_child children[] = {{&filter_argp}, {0}};
-    const struct argp argp = {table, parse_option, "[GLOB...]",
-                              "Show what each cgroup has used since counting began.\v"
-                              "A GLOB is a path such as '/system.slice/*', where * matches slashes too, or a name "
-                              "such as nginx.service.",
-                              children};
+    const struct argp argp = {
+        table, parse_option, "[GLOB...]",
+        "Show what each cgroup has used since counting began.\v"
+        "A GLOB is a path such as '/system.slice/*', where * matches slashes too, or a name "
+        "such as nginx.service.",
+        children};
     usage_parse(&argp, argc, argv, options);
 }
 
@@ -130,7 +135,8 @@ static int print_json(struct client *client, struct reason *reason)
     return 0;
 }
 
-static int add_table(struct client *client, const struct options *options, struct buffer *out, struct reason *reason)
+static int add_table(struct client *client, const struct options *options, struct buffer *out,
+                     struct reason *reason)
 {
     AUTO(listing_release) struct listing listing = {.self = options->self};
     for (int more = 1; more;) {
@@ -164,7 +170,8 @@ int command_counts(int argc, char **argv)
     AUTO(buffer_release) struct buffer out = {0};
     struct reason reason;
     if (client_connect(&client, &reason) < 0 ||
-        client_send(client, &(struct client_request){"io.perfd.GetCounts", TAKE(parameters), .more = true}, &reason) < 0 ||
+        client_send(client, &(struct client_request){"io.perfd.GetCounts", TAKE(parameters), .more = true},
+                    &reason) < 0 ||
         (options.json ? print_json(client, &reason) : add_table(client, &options, &out, &reason)) < 0)
         return complain("%s", reason.text);
     return print_output(&out);

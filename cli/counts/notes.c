@@ -33,7 +33,8 @@ static void describe(struct json_object *event, struct reason *note)
     if (member_text(event, "reason")[0])
         reason_format(note, 0, "%s; %s", note->text, member_text(event, "reason"));
     if (coverage && json_object_get_double(coverage) < 0.999)
-        reason_format(note, 0, "%s; measured %.1f%% of the time", note->text, 100 * json_object_get_double(coverage));
+        reason_format(note, 0, "%s; measured %.1f%% of the time", note->text,
+                      100 * json_object_get_double(coverage));
 }
 
 void notes_add(struct json_object *events, struct buffer *out)

@@ -13,9 +13,10 @@ static int ask(int argc, char **argv, const char *method, const char *help)
 
 int command_pause(int argc, char **argv)
 {
-    return ask(argc, argv, "io.perfd.Pause",
-               "Release the hardware counters for other tools, until \"perfctl resume\". Software events go on "
-               "counting, and the pause shows as unmeasured.");
+    return ask(
+        argc, argv, "io.perfd.Pause",
+        "Release the hardware counters for other tools, until \"perfctl resume\". Software events go on "
+        "counting, and the pause shows as unmeasured.");
 }
 
 int command_resume(int argc, char **argv)

@@ -28,15 +28,16 @@ static void add_counting(struct json_object *status, struct buffer *out)
 {
     char since[64];
     struct tm date;
-    strftime(since, sizeof since, "%F %T %Z", localtime_r(&(time_t){number(status, "epoch") / NS_PER_S}, &date));
+    strftime(since, sizeof since, "%F %T %Z",
+             localtime_r(&(time_t){number(status, "epoch") / NS_PER_S}, &date));
     buffer_printf(out, LABEL "%s, pid %" PRIu64 ", up %s\n", "perfd", member_text(status, "version"),
                   number(status, "pid"), units_duration((double)number(status, "uptimeNs")).text);
     buffer_printf(out, LABEL "on %" PRIu64 " CPUs since %s%s%s\n", "counting", number(status, "cpus"), since,
                   number(status, "adopted") ? ", across restarts" : "",
                   number(status, "paused") ? "; hardware events are paused" : "");
-    buffer_printf(out, LABEL "%" PRIu64 " of at most %" PRIu64 ", and %" PRIu64 " removed; v%" PRIu64 " at ", "cgroups",
-                  number(status, "cgroups"), number(status, "maxCgroups"), number(status, "removedCgroups"),
-                  number(status, "cgroupVersion"));
+    buffer_printf(out, LABEL "%" PRIu64 " of at most %" PRIu64 ", and %" PRIu64 " removed; v%" PRIu64 " at ",
+                  "cgroups", number(status, "cgroups"), number(status, "maxCgroups"),
+                  number(status, "removedCgroups"), number(status, "cgroupVersion"));
     add_text(out, member_text(status, "mount"));
 
     buffer_printf(out, "\n" LABEL, "events");
@@ -54,12 +55,12 @@ static void add_counting(struct json_object *status, struct buffer *out)
 static void add_cost(struct json_object *status, struct buffer *out)
 {
     double cpu_ns = (double)number(status, "cpuNs");
-    buffer_printf(out, LABEL "%s of CPU (%.3f%%), %s resident, %s in BPF maps\n", "cost", units_duration(cpu_ns).text,
-                  100 * cpu_ns / (double)(number(status, "uptimeNs") + 1),
+    buffer_printf(out, LABEL "%s of CPU (%.3f%%), %s resident, %s in BPF maps\n", "cost",
+                  units_duration(cpu_ns).text, 100 * cpu_ns / (double)(number(status, "uptimeNs") + 1),
                   units_size((double)number(status, "residentBytes")).text,
                   units_size((double)number(status, "mapBytes")).text);
-    buffer_printf(out, LABEL "%" PRIu64 " connected, %" PRIu64 " dropped\n", "clients", number(status, "connections"),
-                  number(status, "droppedConnections"));
+    buffer_printf(out, LABEL "%" PRIu64 " connected, %" PRIu64 " dropped\n", "clients",
+                  number(status, "connections"), number(status, "droppedConnections"));
 }
 
 /* "fileBytes": 2048 reads "file 2.00 KiB". */
@@ -77,12 +78,12 @@ static void add_figure(const char *key, struct json_object *value, struct buffer
                             : json_object_get_string(value) ?: "none");
 }
 
-static void add_feature(const char *name, struct json_object *feature, struct buffer *out, struct buffer *warnings)
+static void add_feature(const char *name, struct json_object *feature, struct buffer *out,
+                        struct buffer *warnings)
 {
     const char *separator = "";
     buffer_printf(out, LABEL, name);
-    json_object_object_foreach(feature, key, value)
-    {
+    json_object_object_foreach (feature, key, value) {
         if (strcmp(key, "problem") == 0) {
             buffer_printf(warnings, "Warning: %s: ", name);
             add_text(warnings, member_text(feature, key));
@@ -100,7 +101,8 @@ static void add_warnings(struct json_object *status, struct buffer *out)
 {
     if (number(status, "untrackedCgroups"))
         buffer_printf(out,
-                      "Warning: %" PRIu64 " cgroups have no counts of their own, and their work is charged to the "
+                      "Warning: %" PRIu64
+                      " cgroups have no counts of their own, and their work is charged to the "
                       "nearest tracked ancestor. Raise MaxCgroups in perfd.conf.\n",
                       number(status, "untrackedCgroups"));
     if (number(status, "staleNs"))
@@ -116,7 +118,7 @@ static void add_status(struct json_object *status, struct buffer *out)
     add_cost(status, out);
     struct json_object *features = json_object_object_get(status, "features");
     if (json_object_is_type(features, json_type_object)) {
-        json_object_object_foreach(features, name, feature)
+        json_object_object_foreach (features, name, feature)
             if (json_object_is_type(feature, json_type_object))
                 add_feature(name, feature, out, &warnings);
     }
@@ -135,8 +137,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 int command_status(int argc, char **argv)
 {
-    static const struct argp_option table[] = {{"json", OPTION_JSON, NULL, 0, "Print the reply as one JSON object"}, {0}};
-    static const struct argp argp = {table, parse_option, .doc = "Show the daemon's health and its own cost."};
+    static const struct argp_option table[] = {
+        {"json", OPTION_JSON, NULL, 0, "Print the reply as one JSON object"}, {0}};
+    static const struct argp argp = {table, parse_option,
+                                     .doc = "Show the daemon's health and its own cost."};
     bool json = false;
     usage_parse(&argp, argc, argv, &json);
 

@@ -140,7 +140,8 @@ static void add_lines(struct table *table, struct line **sorted, size_t n_lines)
 int table_add(const struct listing *listing, const struct table_options *options, struct buffer *out,
               struct reason *reason)
 {
-    struct table table = {.options = options, .out = out, .unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0};
+    struct table table = {
+        .options = options, .out = out, .unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0};
     columns_choose(listing, &table.columns);
     const struct column *key = NULL;
     int r = find_sort_column(&table, &key, reason);

@@ -95,6 +95,28 @@ def perf_stat(pid, events):
     os.close(acks)
 
 
+def undisturbed(daemon, check):
+    """Around a switch that the kernel did not report, counts are split by estimate. Such a run may be repeated."""
+    for tries_left in range(5, -1, -1):
+        missed = daemon.call("GetStatus")["missedSwitches"]
+        try:
+            return check()
+        except AssertionError:
+            if not tries_left or daemon.call("GetStatus")["missedSwitches"] == missed:
+                raise
+
+
+def compare_with_perf(daemon, cgroup, events, *steps, slack=0):
+    """Returns perfd's counts of a run, having checked them against perf's."""
+    def check():
+        ours, theirs = count_both_ways(daemon, cgroup, events, *steps)
+        for event in events:
+            assert_near(ours[event], theirs[event], slack)
+        return ours
+
+    return undisturbed(daemon, check)
+
+
 def count_both_ways(daemon, cgroup, events, *steps):
     """perfd's and perf's counts of one and the same run."""
     with stepping(cgroup, "await", "ready", *steps, "await", "done") as process:

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from counting import (MS, STEPS, Auditor, assert_matches_cpu_stat, assert_near, count_both_ways, proceed, stepping,
-                      wait_until_blocked)
+from counting import (MS, STEPS, Auditor, assert_matches_cpu_stat, assert_near, compare_with_perf, proceed, stepping,
+                      undisturbed, wait_until_blocked)
 from harness import wait_for
 
 FAULTS = ["page-faults", "minor-faults", "major-faults"]
@@ -31,27 +31,26 @@ def test_cpu_time_agrees_with_cpu_stat(daemon, tree):
     (FAULTS, ["major", 500], 0),
 ], ids=["clock", "switches", "migrations", "minor", "major"])
 def test_events_agree_with_perf(daemon, tree, events, steps, least):
-    ours, theirs = count_both_ways(daemon, tree, events, *steps)
-    assert ours[events[0]] > least * 0.99
-    for event in events:
-        assert_near(ours[event], theirs[event])
+    assert compare_with_perf(daemon, tree, events, *steps)[events[0]] > least * 0.99
 
 
 def test_faults_are_perfs_and_not_the_tasks(daemon, tree):
-    ours, theirs = count_both_ways(daemon, tree.child("runtime"), FAULTS, "protect", 100_000)
-    assert_near(ours["page-faults"], theirs["page-faults"])
+    ours = compare_with_perf(daemon, tree.child("runtime"), FAULTS, "protect", 100_000, slack=100)
     assert ours["page-faults"] >= 99_000 and ours["minor-faults"] < 1000
-    ours, theirs = count_both_ways(daemon, tree.child("neighbour"), FAULTS, "populate", 10_000)
-    assert max(ours["page-faults"], theirs["page-faults"]) < 1000
+    ours = compare_with_perf(daemon, tree.child("neighbour"), FAULTS, "populate", 10_000, slack=100)
+    assert ours["page-faults"] < 1000
 
 
 def test_a_task_that_moves_itself_takes_nothing_along(daemon, tree):
-    before, after = tree.child("before"), tree.child("after")
-    before.run(STEPS, "spin", 200, "touch", 3000, "join", after.folder, "spin", 500)
-    assert_matches_cpu_stat(daemon, before)
-    assert_matches_cpu_stat(daemon, after)
-    assert daemon.row(after)["self"]["cpu-time"] >= 495 * MS
-    assert daemon.row(after)["self"]["page-faults"] < 100 < 3000 < daemon.row(before)["self"]["page-faults"]
+    def check():
+        with tree.child("before") as before, tree.child("after") as after:
+            before.run(STEPS, "spin", 200, "touch", 3000, "join", after.folder, "spin", 500)
+            assert_matches_cpu_stat(daemon, before)
+            assert_matches_cpu_stat(daemon, after)
+            assert daemon.row(after)["self"]["cpu-time"] >= 495 * MS
+            assert daemon.row(after)["self"]["page-faults"] < 100 < 3000 < daemon.row(before)["self"]["page-faults"]
+
+    undisturbed(daemon, check)
 
 
 @pytest.mark.parametrize("work", ["spin", "thread"])
