@@ -53,7 +53,8 @@ DEFINE_CLEANUP(DIR *, closedir)
 /* -errno, in a form that compilers and analyzers know to be negative. */
 static inline int negative_errno(void)
 {
-    return errno > 0 ? -errno : -EIO;
+    int error = -errno;
+    return error < 0 ? error : -EIO;
 }
 
 /* Makes room for `needed` items in the heap array at `*array`, doubling it. New items are not initialised. */

@@ -20,7 +20,7 @@ CPU = max(os.sched_getaffinity(0))
 
 @contextlib.contextmanager
 def relay(cgroups: Sequence[Cgroup]) -> Iterator[Timer]:
-    command = [WORKLOADS / "relay", str(CPU), *(cgroup.folder for cgroup in cgroups)]
+    command = [str(WORKLOADS / "relay"), str(CPU), *(str(cgroup.folder) for cgroup in cgroups)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         def switch_ns() -> float:
             assert process.stdin and process.stdout

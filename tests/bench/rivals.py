@@ -87,7 +87,8 @@ def perf_reading(top: Cgroup, interval_ms: int) -> Iterator[tuple[int, Callable[
 def empty_program() -> Iterator[None]:
     """A program that does nothing runs at every switch while the block does."""
     script = """mount -t bpf bpf /sys/fs/bpf && clang -target bpf -O2 -g -c "$1" -o "$2" &&
-                bpftool prog load "$2" /sys/fs/bpf/empty autoattach && echo && { read -r line; rm /sys/fs/bpf/empty; }"""
+                bpftool prog load "$2" /sys/fs/bpf/empty autoattach && echo &&
+                { read -r line; rm /sys/fs/bpf/empty; }"""
     with tempfile.NamedTemporaryFile() as built:
         command = ["unshare", "--mount", "sh", "-c", script, "-", str(SOURCE / "tests/bench/empty.bpf.c"), built.name]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
