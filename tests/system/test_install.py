@@ -1,0 +1,69 @@
+"""What "make install" leaves, or what is under $PERFD_PREFIX, works outside the build folder."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import BUILD, wait_for
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    if "PERFD_PREFIX" in os.environ:
+        return Path(os.environ["PERFD_PREFIX"])
+    staged = tmp_path_factory.mktemp("staged")
+    subprocess.run(["make", "--silent", "-C", BUILD, "install", f"DESTDIR={staged}"], check=True,
+                   env={**os.environ, "MAKEFLAGS": ""}, stdout=subprocess.DEVNULL)
+    return next(staged.glob("**/bin/perfctl")).parent.parent
+
+
+def test_it_counts(prefix, monkeypatch, start_daemon, tree):
+    monkeypatch.setattr(harness, "PERFD", prefix / "sbin/perfd")
+    monkeypatch.setattr(harness, "PERFCTL", prefix / "bin/perfctl")
+    daemon = start_daemon(cwd="/")
+    tree.run("true")
+    [row] = json.loads(daemon.ctl("counts", "--json", tree.path, cwd="/").stdout)["cgroups"]
+    assert row["total"]["cpu-time"] > 0
+    if "PERFD_PREFIX" in os.environ:
+        assert tree.path in daemon.ctl("report", "--since", "-1h", "--by", "cgroup", cwd="/").stdout
+
+
+def test_each_command_has_a_manual(prefix):
+    usage = subprocess.check_output([prefix / "bin/perfctl", "--help"], text=True)
+    commands = re.findall(r"^  ([a-z]+)  ", usage.partition("Commands:")[2], re.M)
+    overview = (prefix / "share/man/man1/perfctl.1").read_text()
+    assert "reload" in commands
+    for command in commands:
+        assert (prefix / f"share/man/man1/perfctl-{command}.1").exists() or f".B {command}" in overview, command
+    assert (prefix / "share/man/man5/perfd.conf.5").exists() and (prefix / "share/man/man8/perfd.8").exists()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_completion_at_a_prompt(prefix, tmp_path, shell):
+    start, load = {
+        "bash": ("bash --norc", f". {prefix}/share/bash-completion/completions/perfctl"),
+        "zsh": ("zsh -f", f"fpath+=({prefix}/share/zsh/site-functions); autoload compinit; compinit -uD"),
+    }[shell]
+    environment = {"PATH": f"{prefix}/bin:{prefix}/sbin:/usr/bin:/bin", "HOME": str(tmp_path)}
+
+    def tmux(*arguments):
+        return subprocess.check_output(["tmux", "-S", tmp_path / "tmux", *arguments], text=True, env=environment)
+
+    def expect(keys, text):
+        tmux("send-keys", *keys)
+        wait_for(lambda: text in tmux("capture-pane", "-p"), text)
+
+    tmux("new-session", "-d", "-x200", f"env PATH={environment['PATH']} {start}")
+    try:
+        expect([f"{load}; echo $((6 * 7))x", "Enter"], "42x")
+        expect(["C-u", "perfctl rel", "Tab"], "perfctl reload")
+        expect(["C-u", "perfctl --socket /x stat --for-each-c", "Tab"], "stat --for-each-cgroup")
+        expect(["C-u", "perfctl stat -- perfct", "Tab"], "stat -- perfctl")
+        expect(["C-u", "perfd --check", "Tab"], "perfd --check-config")
+    finally:
+        tmux("kill-server")
