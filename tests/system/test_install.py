@@ -36,10 +36,10 @@ def test_it_counts(prefix, monkeypatch, start_daemon, tree):
 def test_each_command_has_a_manual(prefix):
     usage = subprocess.check_output([prefix / "bin/perfctl", "--help"], text=True)
     commands = re.findall(r"^  ([a-z]+)  ", usage.partition("Commands:")[2], re.M)
-    overview = (prefix / "share/man/man1/perfctl.1").read_text()
+    titles = "".join(page.read_text().partition(".SH NAME\n")[2].partition("\n")[0]
+                     for page in (prefix / "share/man/man1").iterdir()).replace("\\-", "-")
     assert "reload" in commands
-    for command in commands:
-        assert (prefix / f"share/man/man1/perfctl-{command}.1").exists() or f".B {command}" in overview, command
+    assert [command for command in commands if f"perfctl-{command}" not in titles] == []
     assert (prefix / "share/man/man5/perfd.conf.5").exists() and (prefix / "share/man/man8/perfd.8").exists()
 
 
