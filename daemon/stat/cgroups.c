@@ -11,7 +11,7 @@ struct cgroup_counts {
     struct job *job;
     struct cgroup_counts_options options;
     char **names; /* of the events, in the engine */
-    bool shared, observing;
+    bool shared, observing, wants_host;
     struct engine *engine;
     struct engine_observer observer;
     struct event *collector;
@@ -74,6 +74,8 @@ int cgroup_counts_new(struct job *job, const struct cgroup_counts_options *optio
         if (!list->events[i].unavailable &&
             !(made->names[i] = strdup(made->shared ? running[i] : list->events[i].name)))
             return -ENOMEM;
+    for (size_t i = 0; i < options->selection->n_names; i++)
+        made->wants_host |= !options->selection->names[i].path;
     int r = tally_new(options->selection, made->names, list->n_events, &made->tally);
     if (r == 0)
         *counts = TAKE(made);
@@ -85,6 +87,8 @@ static int update(struct cgroup_counts *counts)
     struct timeval period = clock_timeval(COLLECT_NS + COLLECT_NS / 10); /* never just before a -I 1000 */
     event_add(counts->collector, &period);
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
+    if (counts->wants_host)
+        engine_want_idle(counts->engine);
     int r = engine_snapshot(counts->engine, 0, &snapshot);
     if (r < 0)
         return r;
@@ -104,7 +108,7 @@ static void collect(int fd, short what, void *context)
         job_fail(counts->job, r, "cannot read the counts: %m");
 }
 
-static void on_crowded(void *context)
+static void collect_now(void *context)
 {
     collect(-1, 0, context);
 }
@@ -134,7 +138,8 @@ static void on_engine_ready(void *context, int r, const struct reason *reason)
         job_fail(counts->job, r, "%s", reason->text);
         return;
     }
-    counts->observer = (struct engine_observer){.crowded = on_crowded, .context = counts};
+    counts->observer =
+        (struct engine_observer){.crowded = collect_now, .changing = collect_now, .context = counts};
     engine_observe(counts->engine, &counts->observer);
     counts->observing = true;
     collect(-1, 0, counts);
@@ -153,8 +158,12 @@ int cgroup_counts_start(struct cgroup_counts *counts, struct daemon *daemon)
         return 0;
     }
     const struct job_target *target = job_target(counts->job);
+    struct engine_health health;
+    engine_health(daemon->engine, &health);
     struct engine_options options = {
         .events = counts->options.text,
+        .hierarchy = engine_hierarchy_option(daemon->engine),
+        .max_cgroups = health.max_cgroups,
         .cpus = target->cpus_given ? &target->cpus : NULL,
     };
     return engine_new(daemon->base, daemon->workers, &options, NULL, on_engine_ready, counts,

@@ -24,8 +24,7 @@ double stat_moments_noise(const struct stat_moments *moments)
 {
     if (moments->n < 2 || moments->mean <= 0)
         return 0;
-    /* With fabs(), the root is one instruction, and perfctl starts without loading libm. */
-    return 100 * sqrt(fabs(moments->squares / (double)(moments->n - 1) / (double)moments->n)) / moments->mean;
+    return 100 * sqrt(moments->squares / (double)(moments->n - 1) / (double)moments->n) / moments->mean;
 }
 
 static uint64_t rounded(const struct stat_moments *moments)
