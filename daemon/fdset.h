@@ -29,8 +29,7 @@ struct fdset_hooks {
      * An entry without this hook, such as a pidfd, hangs up as soon as it is readable.
      */
     void (*readable)(void *context, int fd);
-    /* Runs exactly once, with the fd still open: on hang-up, on error, on removal, or when the set is freed.
-     */
+    /* Runs exactly once, with the fd still open: on hang-up, error or removal, or when the set is freed. */
     void (*destroy)(void *context, int fd);
     void *context;
 };

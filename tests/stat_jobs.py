@@ -6,6 +6,7 @@ import os
 import select
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,17 @@ def perf_stat(*arguments: object) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}).stderr
 
 
+def daemon_holdings(daemon: Daemon) -> Counter[str]:
+    """The daemon's fds, and its mappings of kernel objects, by name. The history opens its files when it likes."""
+    maps = Path(f"/proc/{daemon.pid}/maps").read_text().splitlines()
+    held = Counter(f"mapping {line.split()[5]}" for line in maps if "anon_inode" in line or "memfd" in line)
+    for fd in Path(f"/proc/{daemon.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if not (name := os.readlink(fd)).startswith(str(daemon.state)):
+                held[name.partition(":[")[0] if name.startswith(("socket", "pipe")) else name] += 1
+    return held
+
+
 def read_exactly(fd: int, size: int) -> bytes:
     data = b""
     while len(data) < size:
@@ -56,9 +68,11 @@ def started(*command: object, **options: Any) -> Iterator[subprocess.Popen[str]]
 class Toucher:
     """A process, or a thread of one, that takes page faults on request."""
 
-    def __init__(self, cgroup: Cgroup | None = None, mode: str = "obey"):
+    def __init__(self, cgroup: Cgroup | None = None, mode: str = "obey", **options: Any):
         self.process = subprocess.Popen([STEADY, mode], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-                                        preexec_fn=cgroup.add if cgroup else None)
+                                        **options)
+        if cgroup:
+            cgroup.add(self.process.pid)
         assert self.process.stdin and self.process.stdout
         self.input, self.output = self.process.stdin, self.process.stdout
         self.pid, self.tid = self.process.pid, int(self.output.readline())

@@ -82,8 +82,7 @@ static void take_signal(struct run *run)
         run->stopping = true;
         send_command(run, "stop\n");
     } else if (run->client && (typed || !run->ready)) {
-        /* timeout(1) and service managers send their signal twice, so only a person gives up on the report.
-         */
+        /* timeout(1) and service managers send their signal twice, so only a person gives up the report. */
         complain("interrupted");
         end_job(run, true);
     }

@@ -1,5 +1,4 @@
-/* Runs a job in the daemon from start to end, with its workload, its control pipes and the caller's signals.
- */
+/* Runs a job in the daemon from start to end, with its workload, control pipes and the caller's signals. */
 #pragma once
 
 #include <json-c/json.h>

@@ -2,15 +2,16 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/jobs/proc.h"
+#include "lib/jobs/names.h"
+#include "lib/proc/ids.h"
 
 static bool is_full(const struct job_spec *spec)
 {
@@ -116,11 +117,7 @@ static int add_cgroup(struct job_spec *spec, const char *name)
     if ((*name == '/' || *name == '.') && statfs(name, &system) == 0 &&
         (system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC))
         return add_fd(spec, cgroup, "folderFd", open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC), name);
-    AUTO(buffer_release) struct buffer text = {0};
-    text_from_bytes(&text, name, strlen(name));
-    if (!buffer_string(&text))
-        return -complain("out of memory");
-    json_object_object_add(cgroup, "path", json_object_new_string(text.data));
+    json_object_object_add(cgroup, "path", name_to_json(name));
     return 0;
 }
 

@@ -5,8 +5,8 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/jobs/names.h"
 
 #define SWITCH_NS_MIN (10 * NS_PER_MS)
 #define COMMAND_LINE_BYTES_MAX 32768
@@ -199,13 +199,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
 }
 
-static struct json_object *new_text(const char *bytes)
-{
-    AUTO(buffer_release) struct buffer text = {0};
-    text_from_bytes(&text, bytes, strlen(bytes));
-    return json_object_new_string(buffer_string(&text) ?: "");
-}
-
 void record_options_parse(struct record_options *options, int argc, char **argv)
 {
     static const struct argp argp = {
@@ -213,19 +206,23 @@ void record_options_parse(struct record_options *options, int argc, char **argv)
         parse_option,
         "[[--] COMMAND...]",
         "Sample events into a perf.data file, for perf report and perf script. With no target, sample all "
-        "CPUs.",
+        "CPUs.\v"
+        "Examples:\n"
+        "  perfctl record -g -- make\n"
+        "  perfctl record -G nginx.service --timeout 10s\n"
+        "  perfctl record -a --switch-output=100M --switch-max-files 10",
         children,
     };
     *options = (struct record_options){.parameters = json_object_new_object(), .output = "perf.data"};
     struct json_object *words = json_object_new_array();
     for (size_t i = 0, size = 0; i < (size_t)argc && (size += strlen(argv[i]) + 8) < COMMAND_LINE_BYTES_MAX;
          i++)
-        json_object_array_add(words, new_text(argv[i]));
+        json_object_array_add(words, name_to_json(argv[i]));
     json_object_object_add(options->parameters, "commandLine", words);
 
     usage_parse(&argp, argc, argv, options);
     if (options->events)
-        json_object_object_add(options->parameters, "events", new_text(options->events));
+        json_object_object_add(options->parameters, "events", name_to_json(options->events));
 }
 
 void record_options_release(struct record_options *options)

@@ -19,8 +19,7 @@ struct stat_options {
     const char *separator;
 };
 
-/* Exits on wrong usage. Afterwards `events` is set, and the job is system-wide unless it has tasks to count.
- */
+/* Exits on wrong usage. Afterwards `events` is set, and the job is system-wide unless it has tasks. */
 void stat_options_parse(struct stat_options *options, int argc, char **argv);
 
 void stat_options_release(struct stat_options *options);

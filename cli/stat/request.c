@@ -3,7 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "lib/jobs/names.h"
 #include "lib/stat/pattern.h"
 
 enum {
@@ -61,16 +61,15 @@ void stat_request_fill_times(struct stat_table *table, const struct rusage *usag
 
 static int add_name(struct json_object *parameters, const char *member, const char *bytes)
 {
-    AUTO(buffer_release) struct buffer text = {0};
-    text_from_bytes(&text, bytes, strlen(bytes));
-    if (!buffer_string(&text))
+    struct json_object *name = name_to_json(bytes);
+    if (!name)
         return -ENOMEM;
     struct json_object *list = json_object_object_get(parameters, member);
     if (!list) {
         list = json_object_new_array();
         json_object_object_add(parameters, member, list);
     }
-    return json_object_array_add(list, json_object_new_string(text.data)) == 0 ? 0 : -ENOMEM;
+    return json_object_array_add(list, name) == 0 ? 0 : -ENOMEM;
 }
 
 /* Cuts at the next comma, but not within a pattern's {1,3} or [a,b], and drops stray spaces. */
@@ -121,7 +120,7 @@ int stat_request_build(struct stat_request *request, struct stat_options *option
     struct json_object *parameters = request->parameters = json_object_new_object();
     if (!parameters || !buffer_string(&events))
         return -ENOMEM;
-    json_object_object_add(parameters, "events", json_object_new_string(events.data));
+    json_object_object_add(parameters, "events", name_to_json(events.data));
     json_object_object_add(parameters, "perCpu", json_object_new_boolean(options->per_cpu));
     json_object_object_add(parameters, "noInherit", json_object_new_boolean(options->no_inherit));
     json_object_object_add(parameters, "intervalNs", json_object_new_uint64(options->interval_ns));

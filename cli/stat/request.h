@@ -7,8 +7,8 @@
 
 struct stat_request {
     struct json_object *parameters;
-    char *
-        *event_cgroups; /* for the style: -G's list, if it has several names. They point into the options. */
+    /* For the style: -G's list, if it has several names. They point into the options. */
+    char **event_cgroups;
     size_t n_event_cgroups;
 };
 

@@ -98,7 +98,27 @@ int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, struct reas
     return cgroup->path ? 0 : reason_set(reason, -ENOMEM, "%m");
 }
 
+int job_cgroup_open_for_perf(const struct job_cgroup *cgroup, const char *v1_mount, struct reason *reason)
+{
+    int fd = v1_mount ? open_path(v1_mount, cgroup->path) : fcntl(cgroup->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd == -ENOENT)
+        return reason_set(
+            reason, -EXDEV,
+            "this host's perf events know only the cgroups in %s, and %s is not there: name its "
+            "processes with -p, or use perfctl profile, or perfctl stat without -A",
+            v1_mount, cgroup->path);
+    return fd < 0 ? reason_set(reason, v1_mount ? fd : negative_errno(), "cannot open cgroup %s: %m",
+                               cgroup->path)
+                  : fd;
+}
+
 bool job_cgroup_is_removed(const struct job_cgroup *cgroup)
 {
     return faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) < 0 && errno == ENOENT;
+}
+
+void job_cgroup_release(struct job_cgroup *cgroup)
+{
+    closep(&cgroup->fd);
+    free(TAKE(cgroup->path));
 }

@@ -9,4 +9,11 @@
  */
 int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, struct reason *reason);
 
+/*
+ * Opens the folder that perf_event_open() takes for a cgroup. Where perf_event is a v1 controller, mounted at
+ * `v1_mount`, that is the one with the same path there; else pass NULL.
+ */
+int job_cgroup_open_for_perf(const struct job_cgroup *cgroup, const char *v1_mount, struct reason *reason);
+
 bool job_cgroup_is_removed(const struct job_cgroup *cgroup);
+void job_cgroup_release(struct job_cgroup *cgroup);

@@ -6,11 +6,11 @@
 #include "daemon/jobs/cgroup.h"
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "lib/events/evlist.h"
-#include "lib/jobs/proc.h"
+#include "lib/jobs/names.h"
+#include "lib/proc/ids.h"
 
-#define TARGETS_MAX 4096
+#define TARGETS_MAX 2000
 /* No fd says when a cgroup is removed on both v1 and v2. */
 #define CGROUP_CHECK_NS (250 * NS_PER_MS)
 
@@ -47,14 +47,12 @@ static int parse_cgroup(struct call *call, struct json_object *spec, struct job_
                         struct reason *reason)
 {
     *cgroup = (struct job_cgroup){.fd = claim_take_fd(call, spec, "folderFd", reason)};
-    const char *path = json_object_get_string(json_object_object_get(spec, "path"));
+    struct json_object *path = json_object_object_get(spec, "path");
     if (cgroup->fd != -ENOENT)
         return MIN(cgroup->fd, 0);
     if (!path)
         return reason_set(reason, -EINVAL, "a cgroup needs a path or an fd");
-    struct buffer bytes = {0};
-    text_to_bytes(&bytes, path);
-    cgroup->path = buffer_take(&bytes);
+    cgroup->path = name_from_json(path);
     return cgroup->path ? 0 : reason_set(reason, -ENOMEM, "%m");
 }
 
@@ -129,8 +127,7 @@ static int resolve_task(const struct claim *claim, struct job_task *task, struct
     return 0;
 }
 
-/* A pidfd for one thread needs Linux 6.9. On any kernel, a perf event with a buffer hangs up with its thread.
- */
+/* A pidfd for one thread needs Linux 6.9. But a perf event with a buffer hangs up with its thread. */
 static int watch_thread(struct claim_watch *watch, const struct job_task *task, struct reason *reason)
 {
     struct perf_event_attr attr = {
@@ -232,10 +229,8 @@ void claim_release(struct claim *claim)
         if (claim->watches[i].page)
             munmap(claim->watches[i].page, (size_t)getpagesize());
     }
-    for (size_t i = 0; i < target->n_cgroups; i++) {
-        closep(&target->cgroups[i].fd);
-        free(target->cgroups[i].path);
-    }
+    for (size_t i = 0; i < target->n_cgroups; i++)
+        job_cgroup_release(&target->cgroups[i]);
     free(target->tasks);
     free(target->cgroups);
     free(claim->watches);

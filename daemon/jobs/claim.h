@@ -1,5 +1,4 @@
-/* A job's hold on its target: from the names in a request, through fds, to entries that keep the job alive.
- */
+/* A job's hold on its target: from the names in a request, through fds, to entries that keep it alive. */
 #pragma once
 
 #include "daemon/fdset.h"

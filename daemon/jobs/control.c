@@ -6,9 +6,9 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 
-/* perf also obeys a command that has no newline. To tell that from a split one, wait this long for the rest.
- */
+/* perf also obeys a command with no newline. To tell that from a split one, wait this long for the rest. */
 #define PATIENCE_NS (500 * NS_PER_MS)
 
 struct channel {
@@ -146,6 +146,6 @@ void control_acknowledge(struct control *control)
 {
     if (control->acks.is_socket)
         send(control->acks.fd, CONTROL_ACK, sizeof CONTROL_ACK, MSG_DONTWAIT | MSG_NOSIGNAL);
-    else if (control->acks.fd >= 0 && write(control->acks.fd, CONTROL_ACK, sizeof CONTROL_ACK) < 0)
-        return;
+    else if (control->acks.fd >= 0)
+        file_write_all(control->acks.fd, CONTROL_ACK, sizeof CONTROL_ACK);
 }

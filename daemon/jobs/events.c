@@ -14,8 +14,7 @@ static struct job_event *append(struct job_events *events)
     return &grown[events->n_events++];
 }
 
-/* A group is repeated on each PMU of its widest event. An event with one PMU, such as software, joins each.
- */
+/* A group is repeated on each PMU of its widest event. One with one PMU, such as software, joins each. */
 static const struct evspec_pmu *pmu_beside(const struct evspec *spec, const struct evspec *widest,
                                            size_t index)
 {

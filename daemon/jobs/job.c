@@ -1,5 +1,4 @@
-/* A job's life cycle. Its functions only note what is wanted; advance() acts on it, and alone calls `finish`.
- */
+/* A job's life cycle. Its functions only note what is wanted; advance() acts, and alone calls `finish`. */
 
 #include "daemon/jobs/job.h"
 
@@ -10,7 +9,7 @@
 #include "daemon/jobs/control.h"
 #include "daemon/jobs/jobs.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "lib/jobs/names.h"
 
 /* The user's, and the one through which perfctl passes on signals. */
 #define CONTROLS_MAX 2
@@ -72,13 +71,6 @@ static void end(struct job *job, enum job_ending ending)
     schedule(job);
 }
 
-static struct json_object *new_text(const char *bytes)
-{
-    AUTO(buffer_release) struct buffer text = {0};
-    text_from_bytes(&text, bytes, strlen(bytes));
-    return json_object_new_string(buffer_string(&text) ?: "out of memory");
-}
-
 static void reply_with(struct job *job, const char *member, struct json_object *value)
 {
     struct json_object *reply = json_object_new_object();
@@ -97,7 +89,7 @@ void job_say(struct job *job, const char *format, ...)
     va_end(arguments);
     if (size < 0)
         return;
-    reply_with(job, "message", new_text(message));
+    reply_with(job, "message", name_to_json(message));
     free(message);
 }
 

@@ -109,8 +109,7 @@ void job_say(struct job *job, const char *format, ...) __attribute__((format(pri
 void job_stop(struct job *job);
 void job_fail(struct job *job, int error, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
-/* Sends the last reply: `result`, which it takes over and may be NULL, and then the failure if there was one.
- */
+/* Sends the last reply: `result`, which it takes over and may be NULL, and then any failure. */
 void job_finish(struct job *job, struct json_object *result);
 
 /* Ends every job and waits until all are freed. For the `stop` hook of a feature whose jobs use its state. */

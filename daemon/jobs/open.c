@@ -5,6 +5,7 @@
 
 #include "daemon/jobs/cgroup.h"
 #include "daemon/jobs/events.h"
+#include "lib/counts/hierarchy.h"
 
 /* Jobs leave this many fds, or a quarter of the limit, to the rest of the daemon. */
 #define SPARE_FDS 1024
@@ -22,6 +23,7 @@ struct opener {
     struct job_task *threads;
     size_t n_threads;
     int max_fd;
+    const char *v1_mount; /* of the perf_event controller, or NULL */
     struct reason *reason;
 
     /* The group in hand. Its events that are not `unsupported` all have equally many fds. */
@@ -40,7 +42,14 @@ static int open_event(const struct opener *opener, const struct job_event *event
                       const struct perf_event_attr *attr, const struct place *place, int group_fd)
 {
     bool in_cgroup = place->cgroup >= 0;
-    int pid = in_cgroup ? opener->target->cgroups[place->cgroup].fd : place->thread ? place->thread->tid : -1;
+    AUTO(closep) int folder = -1;
+    if (in_cgroup) {
+        folder = job_cgroup_open_for_perf(&opener->target->cgroups[place->cgroup], opener->v1_mount,
+                                          opener->reason);
+        if (folder < 0)
+            return folder;
+    }
+    int pid = place->thread ? place->thread->tid : folder;
     int fd = evspec_open(event->name, attr, pid, place->cpu, group_fd, in_cgroup ? PERF_FLAG_PID_CGROUP : 0,
                          opener->reason);
     if (fd <= opener->max_fd)
@@ -144,8 +153,7 @@ static int open_members(const struct opener *opener, const struct place *place)
     return group_fd < 0 ? -ENODATA : group_fd;
 }
 
-/* A child that was forked while the group was half open has half a group, and the kernel refuses all reads.
- */
+/* A child forked while the group was half open has half a group, and the kernel refuses all reads. */
 static bool was_inherited_in_part(const struct opener *opener, const struct place *place, int group_fd)
 {
     const struct job_event *leader = leader_of(opener);
@@ -303,6 +311,9 @@ int job_events_open(struct job_events *events, const struct job *job,
         .reason = reason,
         .end = events->events,
     };
+    AUTO(hierarchy_release) struct hierarchy v1 = {0};
+    if (opener.target->n_cgroups > 0 && hierarchy_find("perf_event", &v1, NULL) == 0)
+        opener.v1_mount = v1.mount;
     int r = job_target_threads(opener.target, &opener.threads, &opener.n_threads);
     if (r < 0)
         return reason_set(reason, r, "cannot list the target's threads: %m");

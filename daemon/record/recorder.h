@@ -1,5 +1,4 @@
-/* The thread that writes a recording straight from its rings, so that the loop waits for no disk and no pipe.
- */
+/* The thread that writes a recording straight from its rings, so that the loop waits for no disk or pipe. */
 #pragma once
 
 #include "daemon/record/source.h"

@@ -1,6 +1,6 @@
 #include "daemon/record/request.h"
 
-#include "lib/base/text.h"
+#include "lib/jobs/names.h"
 #include "lib/perfdata/writer.h"
 
 #define DEFAULT_STACK_BYTES 8192
@@ -47,9 +47,8 @@ static void parse_command_line(struct buffer *out, struct json_object *words)
         return;
     perfdata_add_u32(out, json_object_array_length(words));
     for (size_t i = 0; i < json_object_array_length(words); i++) {
-        AUTO(buffer_release) struct buffer word = {0};
-        text_to_bytes(&word, json_object_get_string(json_object_array_get_idx(words, i)));
-        perfdata_add_string(out, buffer_string(&word) ?: "");
+        AUTO(freep) char *word = name_from_json(json_object_array_get_idx(words, i));
+        perfdata_add_string(out, word ?: "");
     }
 }
 

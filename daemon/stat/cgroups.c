@@ -18,13 +18,23 @@ struct cgroup_counts {
     struct tally *tally;
 };
 
+/* For a cgroup, the two clocks are one. */
+static struct perf_event_attr meaning_of(struct perf_event_attr attr)
+{
+    if (attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_TASK_CLOCK)
+        attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    return attr;
+}
+
 static bool is_same_event(const struct evspec *a, const struct evspec *b)
 {
     if (a->kind != b->kind || a->n_pmus != b->n_pmus)
         return false;
-    for (size_t i = 0; i < a->n_pmus; i++)
-        if (memcmp(&a->pmus[i].attr, &b->pmus[i].attr, sizeof a->pmus[i].attr) != 0)
+    for (size_t i = 0; i < a->n_pmus; i++) {
+        struct perf_event_attr first = meaning_of(a->pmus[i].attr), second = meaning_of(b->pmus[i].attr);
+        if (memcmp(&first, &second, sizeof first) != 0)
             return false;
+    }
     return true;
 }
 

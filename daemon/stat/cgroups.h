@@ -1,5 +1,4 @@
-/* Counts for a stat job's cgroups: from the daemon's engine if that has the events, else from a private one.
- */
+/* Counts for a stat job's cgroups: from the daemon's engine if that has the events, else its own. */
 #pragma once
 
 #include "daemon/jobs/job.h"

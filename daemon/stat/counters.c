@@ -42,9 +42,8 @@ static int add_cgroup(struct job_target *target, struct stat_table *table, struc
         return 0;
     struct job_cgroup cgroup = {.fd = -1, .path = strdup(path)};
     int r = cgroup.path ? job_cgroup_resolve(&cgroup, mount, reason) : reason_set(reason, -ENOMEM, "%m");
-    free(TAKE(cgroup.path));
     if (r < 0) {
-        closep(&cgroup.fd);
+        job_cgroup_release(&cgroup);
         return r == -ENOENT || r == -ENODEV ? 0 : r;
     }
     target->cgroups[target->n_cgroups++] = cgroup;
@@ -95,7 +94,7 @@ static int open_events(struct job_events *events, const struct job *job,
     if (r == 0)
         r = job_events_open(events, job, &how, reason);
     for (size_t i = 0; i < target.n_cgroups; i++)
-        close(target.cgroups[i].fd);
+        job_cgroup_release(&target.cgroups[i]);
     free(target.cgroups);
     return r;
 }
@@ -179,8 +178,7 @@ bool counters_may_stall(const struct counters *counters)
     return counters->n_groups > QUICK_READS_MAX || counters->has_inherited_group;
 }
 
-/* Returns how far `last` moved. While a child's counts pass to its parent, a read can miss them for a moment.
- */
+/* Returns how far `last` moved. While a child's counts pass to its parent, a read can miss them. */
 static uint64_t advance(uint64_t *last, uint64_t now)
 {
     uint64_t step = now > *last ? now - *last : 0;
@@ -238,8 +236,7 @@ int counters_read(struct counters *counters, struct stat_table *table)
                   &table->cells[group->row * table->n_events]);
     for (size_t i = 0; i < n_cells; i++) {
         struct stat_cell *cell = &table->cells[i];
-        /* The kernel's times for cgroup events can stand still or jump. Software needs none: it always runs.
-         */
+        /* The kernel's times for cgroup events can stand still or jump. Software always runs. */
         uint32_t type = table->events[i % table->n_events].type;
         if (table->by_cgroup && (type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT))
             cell->enabled_ns = cell->running_ns = table->span_ns;

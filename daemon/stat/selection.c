@@ -1,17 +1,12 @@
 #include "daemon/stat/selection.h"
 
+#include <string.h>
+
 #include "daemon/jobs/cgroup.h"
 #include "lib/base/basics.h"
-#include "lib/base/text.h"
+#include "lib/jobs/names.h"
 
 #define PATTERNS_MAX 256
-
-static char *bytes_at(struct json_object *list, size_t index)
-{
-    struct buffer bytes = {0};
-    text_to_bytes(&bytes, json_object_get_string(json_object_array_get_idx(list, index)));
-    return buffer_take(&bytes);
-}
 
 static int find_path(struct selected *selected, const char *mount, struct reason *reason)
 {
@@ -48,7 +43,7 @@ int selection_parse(struct selection *selection, struct json_object *parameters,
 
     for (size_t i = 0; i < n_names; i++) {
         struct selected *selected = &selection->names[selection->n_names++];
-        selected->name = bytes_at(names, i);
+        selected->name = name_from_json(json_object_array_get_idx(names, i));
         if (!selected->name)
             return reason_set(reason, -ENOMEM, "%m");
         int r = *selected->name ? find_path(selected, mount, reason) : 0;
@@ -56,7 +51,7 @@ int selection_parse(struct selection *selection, struct json_object *parameters,
             return r;
     }
     for (; selection->n_patterns < n_patterns; selection->n_patterns++) {
-        AUTO(freep) char *text = bytes_at(patterns, selection->n_patterns);
+        AUTO(freep) char *text = name_from_json(json_object_array_get_idx(patterns, selection->n_patterns));
         int r = text ? stat_pattern_compile(&selection->patterns[selection->n_patterns], text, reason)
                      : reason_set(reason, -ENOMEM, "%m");
         if (r < 0)

@@ -3,8 +3,7 @@
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
 
-/* The oldest version that carries all we know. Newer perf follows hardware-id records whatever the version.
- */
+/* The oldest version that carries all we know. Newer perf follows hardware-id records in any. */
 #define METADATA_VERSION 1
 #define DEVARCH_ETE 0x5a13
 #define SINK_ID_MASK UINT64_C(0xffffffff)

@@ -43,8 +43,7 @@ struct drain {
 /* Unmaps the rings too. */
 void drain_release(struct drain *drain);
 
-/* Appends the record that turns the hardware's timestamps into those of the records, if the kernel tells how.
- */
+/* Appends the record that turns the hardware's timestamps into the records', if the kernel tells how. */
 void drain_add_clock(const struct drain *drain, struct buffer *out);
 
 /* Writes what is new in each ring; in those that are overwritten, only for a snapshot. */

@@ -1,5 +1,4 @@
-/* Records for what was there before a recording began, in the form that the kernel gives to what comes later.
- */
+/* Records for what was there before a recording began, in the form that the kernel gives later ones. */
 #pragma once
 
 #include <sys/types.h>

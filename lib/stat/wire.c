@@ -1,6 +1,7 @@
 #include "lib/stat/wire.h"
 
 #include "lib/base/text.h"
+#include "lib/jobs/names.h"
 #include "lib/varlink/message.h"
 
 /* The counts come last, so that a reader takes them straight from the text: json-c is ten times slower. */
@@ -95,13 +96,6 @@ static struct json_object *list_in(struct json_object *object, const char *membe
     return valid ? list : NULL;
 }
 
-static char *bytes_of(struct json_object *string)
-{
-    struct buffer bytes = {0};
-    text_to_bytes(&bytes, json_object_get_string(string) ?: "");
-    return buffer_take(&bytes);
-}
-
 static int read_columns(struct stat_table *table, struct json_object *reading)
 {
     size_t n_events, n_cpus;
@@ -117,8 +111,8 @@ static int read_columns(struct stat_table *table, struct json_object *reading)
         table->cpus[table->n_cpus] = json_object_get_int(json_object_array_get_idx(cpus, table->n_cpus));
     for (size_t i = 0; i < n_events; i++) {
         struct json_object *item = json_object_array_get_idx(events, i);
-        AUTO(freep) char *name = bytes_of(json_object_object_get(item, "name"));
-        AUTO(freep) char *unit = bytes_of(json_object_object_get(item, "unit"));
+        AUTO(freep) char *name = name_from_json(json_object_object_get(item, "name"));
+        AUTO(freep) char *unit = name_from_json(json_object_object_get(item, "unit"));
         struct stat_event event = {
             .name = name,
             .unit = unit,
@@ -139,7 +133,7 @@ static int read_cgroups(struct stat_table *table, struct json_object *reading)
     struct json_object *cgroups = list_in(reading, "cgroups", &n_cgroups);
     int r = cgroups ? stat_table_reset_cgroups(table, n_cgroups) : 0;
     for (size_t i = 0; r == 0 && i < n_cgroups; i++) {
-        AUTO(freep) char *name = bytes_of(json_object_array_get_idx(cgroups, i));
+        AUTO(freep) char *name = name_from_json(json_object_array_get_idx(cgroups, i));
         r = name ? stat_table_add_cgroup(table, name) : -ENOMEM;
     }
     return r;

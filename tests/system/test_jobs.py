@@ -7,12 +7,11 @@ import resource
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import PERFCTL, VarlinkError, wait_for
-from stat_jobs import STEADY, Controlled, Toucher, parse, started, stat, value
+from stat_jobs import STEADY, Controlled, Toucher, daemon_holdings, parse, started, stat, value
 
 NOBODY = 65534
 
@@ -21,10 +20,18 @@ def running(daemon):
     return daemon.call("io.perfd.Jobs.List")["jobs"]
 
 
-def holdings(daemon):
-    """The number of fds, and the mappings but for the allocator's and the threads'."""
-    maps = Path(f"/proc/{daemon.pid}/maps").read_text().splitlines()
-    return daemon.fds(), sorted(line.split()[5] for line in maps if "anon_inode" in line or "memfd" in line)
+def connection_as(daemon, user):
+    """The peer's credentials are those of the moment of connecting."""
+    groups = os.getgroups()
+    os.setgroups([])
+    os.setegid(user)
+    os.seteuid(user)
+    try:
+        return daemon.connect()
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(groups)
 
 
 def test_the_job_ends_with_its_last_target_though_a_pipe_is_open(daemon):
@@ -90,6 +97,36 @@ def test_the_workload_runs_as_the_caller(start_daemon):
                     for group in (NOBODY, NOBODY - 1))
     assert (admin.returncode, admin.stdout) == (0, f"{NOBODY}\n"), admin.stderr
     assert (guest.returncode, guest.stdout) == (1, "")
+
+
+@pytest.mark.parametrize("method, parameters", [
+    ("Stat.Run", {"job": {}, "events": "cs"}), ("Record.Run", {"job": {}, "outputFd": 0}),
+    ("Record.SwitchFile", {"recording": 1, "outputFd": 0}), ("Jobs.List", {}), ("Jobs.Stop", {"id": 1})])
+def test_only_admins_may_call(daemon, method, parameters):
+    """A member of the socket's group is refused by the daemon, and an outsider by the socket's mode."""
+    os.chown(daemon.socket, 0, NOBODY)
+    with connection_as(daemon, NOBODY) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
+        connection.send(f"io.perfd.{method}", parameters, more=method.endswith("Run"))
+        connection.receive()
+    with pytest.raises(PermissionError):
+        connection_as(daemon, NOBODY - 1)
+
+
+@pytest.mark.parametrize("job, parameters, words", [
+    ({"tasks": [{"pid": os.getpid()}] * 2001}, {}, "at most 2000 targets"),
+    ({"controls": [{"commandFd": 0}] * 3}, {}, "at most 2 control pipes"),
+    ({"controls": [{"commandFd": 0}]}, {}, "names no fd"),
+    ({"timeoutNs": -1}, {}, "negative"),
+    ({}, {"intervalNs": 999999}, "at least 1 ms"),
+    ({}, {"cgroupPatterns": ["a+"] * 257}, "at most 256"),
+    ({}, {"cgroupPatterns": ["^" + "a" * 4096]}, "at most 4096 bytes"),
+    ({}, {"cgroupPatterns": ["((a{99}){99}){99}"]}, "repeats written out"),
+    ({}, {"cgroupPatterns": [r"(a*)*\1"]}, "back-references"),
+    ({}, {"events": ""}, "event"),
+])
+def test_limits_are_named(daemon, job, parameters, words):
+    with daemon.connect() as connection, pytest.raises(VarlinkError, match=words):
+        next(connection.stream("io.perfd.Stat.Run", job=job, **{"events": "cs"} | parameters))
 
 
 def test_ctrl_c_reaches_the_workload_once_and_it_decides(daemon):
@@ -172,28 +209,34 @@ def test_a_job_leaves_fds_for_the_daemon(start_daemon):
     daemon.ctl("stat", "true")
 
 
-def run_one(daemon, target, way):
-    """A job with a control pipe, ended in one of seven ways."""
+JOB_WAYS = ["stop", "timeout", "gone", "gone while opening", "bad target", "bad event", "cgroups"]
+
+
+def run_one(daemon, target, method, way):
+    """A job with a control pipe, ended in one of those ways."""
     reader, writer = os.pipe()
+    fds = [reader, os.memfd_create("recording")]
     job = {"controls": [{"commandFd": 0}], "tasks": [{"pid": target.pid}, {"pid": target.pid, "tid": target.tid}]}
     request = {"job": job, "events": "{cs,faults},task-clock"}
+    if method == "Record":
+        request.update(outputFd=1, bufferBytes=4096, events="{cs:u,faults:u}")
     if way == "timeout":
         job["timeoutNs"] = 1
     elif way == "bad target":
-        job["tasks"].append({"pid": target.pid, "tid": 1})
+        job["tasks"].append({"pid": target.pid, "tid": os.getpid()})
     elif way == "bad event":
         request["events"] += ",mem:0x1000:w" * 17  # more than there are registers
     elif way == "cgroups":
         job.update(tasks=[], timeoutNs=1)
         request["cgroups"] = ["/"]
     with daemon.connect() as connection:
-        connection.send("io.perfd.Stat.Run", request, [reader], more=True)
+        connection.send(f"io.perfd.{method}.Run", request, fds, more=True)
         if way == "stop":
             os.write(writer, b"stop\n")
-        os.close(reader)
-        os.close(writer)
+        for fd in *fds, writer:
+            os.close(fd)
         if way.startswith("bad"):
-            with pytest.raises(VarlinkError):
+            with pytest.raises(VarlinkError, match="cannot attach|cannot open mem"):
                 connection.receive()
         elif way != "gone while opening":
             assert "ready" in connection.receive()["parameters"]
@@ -203,18 +246,18 @@ def run_one(daemon, target, way):
 
 def test_after_a_thousand_jobs_nothing_is_left(start_daemon):
     daemon = start_daemon()
+    kinds = [("Stat", way) for way in JOB_WAYS] + [("Record", way) for way in JOB_WAYS[:-1]]
     with daemon.connect() as connection:
         connection.call("GetCounts")
-        before = holdings(daemon)
+        before = daemon_holdings(daemon)
         with Toucher(mode="thread") as target:
-            ways = ["stop", "timeout", "gone", "gone while opening", "bad target", "bad event", "cgroups"]
             for i in range(1000):
-                run_one(daemon, target, ways[i % len(ways)])
+                run_one(daemon, target, *kinds[i % len(kinds)])
                 if i % 25 == 0:
                     wait_for(lambda: not running(daemon), "abandoned jobs to end")
-        for _ in range(10):
-            daemon.ctl("stat", "true")
+        daemon.ctl("stat", "true")
+        daemon.ctl("stat", "-e", "faults:u", "-G", "/", "true")
         with Controlled(daemon.ctl_command(), "-a", "-e", "cs"):
             pass
         wait_for(lambda: not running(daemon), "all jobs to end")
-        wait_for(lambda: holdings(daemon)[0] <= before[0] and holdings(daemon)[1] == before[1], "all to be closed")
+        wait_for(lambda: daemon_holdings(daemon) <= before, "all to be closed")

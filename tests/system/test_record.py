@@ -1,5 +1,6 @@
 """perfctl record: its events and targets, as the installed perf reads them."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from harness import wait_for
 from recordings import SAMPLED, Burner, perf, recording, reported, samples, symbols, thread_counts
+from stat_jobs import daemon_holdings
 
 CLOCK = ("-e", "cpu-clock")
 
@@ -200,8 +202,11 @@ def test_recordings_leave_no_fds_rings_or_threads(start_daemon, data):
     daemon = start_daemon()
 
     def holdings():
-        names = [path.read_text() for path in Path(f"/proc/{daemon.pid}/task").glob("*/comm")]
-        return daemon.fds(), Path(f"/proc/{daemon.pid}/maps").read_text().count("perf_event"), "record\n" in names
+        held = daemon_holdings(daemon)
+        for path in Path(f"/proc/{daemon.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                held["recorders"] += (path / "comm").read_text() == "record\n"
+        return held
 
     with daemon.connect() as connection:
         connection.call("GetCounts")
@@ -212,7 +217,7 @@ def test_recordings_leave_no_fds_rings_or_threads(start_daemon, data):
             daemon.ctl("record", "-o", "/dev/full", "--", "true", status=1)
             with Burner() as burner, recording(daemon, "--switch-output", "-p", burner.pid, "-o", data) as running:
                 running.command("snapshot")
-        wait_for(lambda: all(now <= then for now, then in zip(holdings(), before)), "the daemon to let go")
+        wait_for(lambda: holdings() <= before, "the daemon to let go")
 
 
 @pytest.mark.parametrize("arguments, status, message", [
@@ -221,6 +226,7 @@ def test_recordings_leave_no_fds_rings_or_threads(start_daemon, data):
     (["--call-graph", "lbr"], 2, "fp or dwarf"),
     (["--call-graph", "dwarf,70000"], 1, "65528"),
     (["-m", "2G"], 1, "buffer"),
+    (["--switch-output=1ms"], 2, "shortest time"),
     (["--switch-output=100"], 2, "such as 100M"),
     (["--switch-output", "-o", "-"], 2, "needs a file"),
     (["--switch-max-files", "2"], 2, "needs --switch-output"),

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from harness import wait_for
-from stat_jobs import STEADY, Controlled, Toucher, parse, stat, value
+from stat_jobs import STEADY, Controlled, Toucher, daemon_holdings, parse, stat, value
 
 
 def name(cgroup):
@@ -38,15 +38,7 @@ def despite_lost_switches(test):
 
 
 def bpf_fds(daemon):
-    return sum("bpf" in target for target in daemon_links(daemon))
-
-
-def daemon_links(daemon):
-    for fd in os.listdir(f"/proc/{daemon.pid}/fd"):
-        try:
-            yield os.readlink(f"/proc/{daemon.pid}/fd/{fd}")
-        except FileNotFoundError:
-            pass
+    return daemon_holdings(daemon)["anon_inode:bpf-prog"]
 
 
 @pytest.mark.parametrize("event, options, private", [
@@ -57,7 +49,7 @@ def test_each_cgroup_gets_its_subtree(daemon, tree, event, options, private):
     before = bpf_fds(daemon)
     with Toucher(deep) as first, Toucher(b) as second:
         names = ",".join(name(cgroup) for cgroup in (a, b, idle))
-        with Controlled(daemon.ctl_command(), "-e", f"{event},cs", *options, "--for-each-cgroup", names) as job:
+        with Controlled(daemon.ctl_command(), "-e", f"{event},cs,task-clock", *options, "--for-each-cgroup", names) as job:
             assert (bpf_fds(daemon) > before) == private
             first.touch(1000)
             second.touch(300)

@@ -132,10 +132,18 @@ static void test_patterns(void **state)
         const char *pattern, *path;
         bool matches;
     } cases[] = {
-        {"^a/.*", "/a/b", true},   {"^a/.*", "/x/a/b", false}, {"a/.*", "/x/a/b", true},
-        {"^/a/.*", "/a/b", true},  {"^(a|b)$", "/b", true},    {"^\\(a\\|b\\)$", "/b", true},
-        {"^a\\+$", "/aa", true},   {"a[1]", "/a[1]", true},    {".*", "/", true},
+        {"^a/.*", "/a/b", true},
+        {"^a/.*", "/x/a/b", false},
+        {"a/.*", "/x/a/b", true},
+        {"^/a/.*", "/a/b", true},
+        {"^(a|b)$", "/b", true},
+        {"^\\(a\\|b\\)$", "/b", true},
+        {"^a\\+$", "/aa", true},
+        {"a[1]", "/a[1]", true},
+        {".*", "/", true},
         {"^a{2,3}$", "/a", false},
+        {"^kubepods/(burstable|besteffort)?/pod[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/[0-9a-f]{64}$", "/a",
+         false},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct stat_pattern pattern;

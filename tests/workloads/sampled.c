@@ -3,7 +3,8 @@
  *
  *   sampled burn MS            main > outer > burn, for that much CPU time
  *   sampled serve              answers each line "MS" on stdin by burning in a second thread, named "burner"
- *   sampled children N PAGES   forks N children, four at a time, that each fault in PAGES pages and yield between
+ *   sampled children N PAGES   forks N children, four at a time, that each fault in PAGES pages and yield
+ * between
  */
 #include <pthread.h>
 #include <sched.h>
@@ -49,7 +50,8 @@ static void *serve(void *unused)
 static void fault(long pages)
 {
     size_t page = (size_t)getpagesize();
-    volatile char *memory = mmap(NULL, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    volatile char *memory =
+        mmap(NULL, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise((void *)memory, pages * page, MADV_NOHUGEPAGE);
     for (long i = 0; i < pages; i++) {
         memory[i * page] = 1;

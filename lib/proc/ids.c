@@ -1,4 +1,4 @@
-#include "lib/jobs/proc.h"
+#include "lib/proc/ids.h"
 
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
