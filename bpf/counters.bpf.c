@@ -17,7 +17,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     struct cpu_state *state = cpu_state(cpu);
     if (!state)
         return 0;
-    if (state->task != (__u64)prev || state->moves_read != state->moves_written) {
+    if (!is_up_to_date(state, (__u64)prev)) {
         if (state->left_out)
             return 0;
         catch_up(cpu, address_of(prev));
@@ -62,6 +62,27 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     /* The flag that perf itself is about to count. The kernel keeps it while any migration event is open. */
     if (BPF_CORE_READ_BITFIELD(incoming, sched_migrated))
         current_line(state)[COLUMN_MIGRATIONS]++;
+    return 0;
+}
+
+/* Any timer will do, and a busy CPU has its tick: so moves and missed switches do not pile up. */
+SEC("tp_btf/hrtimer_expire_entry")
+int BPF_PROG(on_timer)
+{
+    look_at_this_cpu();
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_move, struct cgroup *cgroup, const char *path, struct task_struct *task, bool thread_group)
+{
+    if (cgroup->root->hierarchy_id != hierarchy_id)
+        return 0;
+    __u64 moved = address_of(task), target = address_of(cgroup);
+    __u64 leader = thread_group ? (__u64)BPF_CORE_READ((struct task_struct *)moved, group_leader) : 0;
+    for (__u32 cpu = 0; cpu < n_cpus; cpu++)
+        note_move(cpu, moved, leader, target);
+    look_at_this_cpu();
     return 0;
 }
 

@@ -164,7 +164,8 @@ int client_receive_raw(struct client *client, const char **parameters, size_t *s
         return client->error == -ECONNRESET
                    ? reason_set(reason, -ECONNRESET,
                                 "perfd closed the connection: see \"journalctl -u perfd\"")
-                   : reason_set(reason, client->error, "cannot read the reply: %m");
+                   : reason_set(reason, client->error < 0 ? client->error : -EAGAIN,
+                                "cannot read the reply: %m");
     char *text = client->input.data + client->start, *end = client->input.data + client->searched;
     client->start = ++client->searched;
 

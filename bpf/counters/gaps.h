@@ -8,6 +8,11 @@
 
 #define SET_UNKNOWN (~0ULL)
 
+static __always_inline bool is_up_to_date(const struct cpu_state *state, __u64 task)
+{
+    return state->task == task && state->moves_read == state->moves_written;
+}
+
 static __always_inline bool is_idle(__u64 task)
 {
     return BPF_CORE_READ((struct task_struct *)task, pid) == 0;
@@ -79,18 +84,15 @@ __noinline int catch_up(__u32 cpu, __u64 task)
     return 0;
 }
 
-/* Any timer will do, and a busy CPU has its tick: a missed switch is then made up before much depends on it.
- */
-SEC("tp_btf/hrtimer_expire_entry")
-int BPF_PROG(on_timer)
+/* For programs other than the switch's, which can interrupt each other. */
+static __always_inline void look_at_this_cpu(void)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     struct cpu_state *state = cpu_state(cpu);
     __u64 task = bpf_get_current_task();
-    if (!state || state->task == task || state->busy || state->left_out)
-        return 0;
+    if (!state || is_up_to_date(state, task) || state->busy || state->left_out)
+        return;
     state->busy = true;
     catch_up(cpu, task);
     state->busy = false;
-    return 0;
 }

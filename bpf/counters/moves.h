@@ -1,6 +1,6 @@
 /*
  * A running task that is moved takes none of its past with it. The tracepoint fires on the mover's CPU, which
- * notes the readings of the task's CPU; that CPU splits the turn there when it next switches or is flushed.
+ * notes the readings of the task's CPU; that CPU splits the turn there when it is next looked at.
  */
 #pragma once
 
@@ -126,20 +126,9 @@ __noinline int note_move(__u32 cpu, __u64 task, __u64 leader, __u64 cgroup)
         for (__u32 i = 0; i < COUNTERS_MAX && i < state->n_plain + state->n_pmu; i++)
             note_counter(cpu, i);
         /* The ring buffer's release orders the move before its count, which BPF has no barrier for. */
-        notify(NOTICE_MOVED, cpu);
+        if (!move->has_pmu_counts)
+            notify(NOTICE_MOVED, cpu);
         state->moves_written++;
     }
-    return 0;
-}
-
-SEC("tp_btf/cgroup_attach_task")
-int BPF_PROG(on_move, struct cgroup *cgroup, const char *path, struct task_struct *task, bool thread_group)
-{
-    if (cgroup->root->hierarchy_id != hierarchy_id)
-        return 0;
-    __u64 moved = address_of(task), target = address_of(cgroup);
-    __u64 leader = thread_group ? (__u64)BPF_CORE_READ((struct task_struct *)moved, group_leader) : 0;
-    for (__u32 cpu = 0; cpu < n_cpus; cpu++)
-        note_move(cpu, moved, leader, target);
     return 0;
 }

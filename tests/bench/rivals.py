@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
 from bench import peer_perf
-from harness import SOURCE, Cgroup, wait_for
+from harness import BUILD, Cgroup, wait_for
 
 # The default events that perf has too.
 SOFTWARE = "cpu-clock,context-switches,cpu-migrations,page-faults,minor-faults,major-faults"
@@ -86,12 +86,7 @@ def perf_reading(top: Cgroup, interval_ms: int) -> Iterator[tuple[int, Callable[
 @contextlib.contextmanager
 def empty_program() -> Iterator[None]:
     """A program that does nothing runs at every switch while the block does."""
-    script = """mount -t bpf bpf /sys/fs/bpf && clang -target bpf -O2 -g -c "$1" -o "$2" &&
-                bpftool prog load "$2" /sys/fs/bpf/empty autoattach && echo &&
-                { read -r line; rm /sys/fs/bpf/empty; }"""
-    with tempfile.NamedTemporaryFile() as built:
-        command = ["unshare", "--mount", "sh", "-c", script, "-", str(SOURCE / "tests/bench/empty.bpf.c"), built.name]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-            if not (holder.stdout and holder.stdout.readline()):
-                raise RuntimeError("the empty program did not load")
-            yield
+    with subprocess.Popen(BUILD / "tests/bench/empty", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not (holder.stdout and holder.stdout.readline()):
+            raise RuntimeError("the empty program did not load")
+        yield

@@ -53,6 +53,22 @@ def test_a_task_that_moves_itself_takes_nothing_along(daemon, tree):
     undisturbed(daemon, check)
 
 
+def test_a_task_that_hurries_through_many_cgroups_leaves_each_its_part(daemon, tree):
+    def check():
+        with tree.child("route") as route:
+            stops = [route.child(str(i)) for i in range(100)]
+            os.kill(daemon.pid, signal.SIGSTOP)
+            try:
+                route.run(STEPS, *[word for stop in stops for word in ("join", stop.folder, "touch", 10)], "join",
+                          route.folder)
+            finally:
+                os.kill(daemon.pid, signal.SIGCONT)
+            rows = daemon.call("GetCounts", cgroups=[f"{route.path}/*"])["cgroups"]
+            assert [10 <= row["self"]["page-faults"] < 20 for row in rows if row["id"]] == [True] * 100
+
+    undisturbed(daemon, check)
+
+
 @pytest.mark.parametrize("work", ["spin", "thread"])
 @pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
 def test_a_busy_task_that_is_moved_leaves_each_its_part(daemon, tree, work, stopped):
