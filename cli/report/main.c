@@ -71,6 +71,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case OPTION_JSON:
     case OPTION_CSV:
+        if (options->format == (key == OPTION_JSON ? REPORT_CSV : REPORT_JSON))
+            argp_error(state, "--json and --csv cannot be combined");
         options->format = key == OPTION_JSON ? REPORT_JSON : REPORT_CSV;
         return 0;
     case OPTION_PROMETHEUS:

@@ -6,8 +6,8 @@
 #include "lib/varlink/cursor.h"
 #include "lib/varlink/message.h"
 
-/* Past this, it asks about all cgroups. */
 #define PATHS_MAX 1000
+#define PATH_BYTES_MAX (VARLINK_REQUEST_MAX / 8) /* JSON can make six bytes of one */
 
 static const struct {
     const char *member;
@@ -28,16 +28,16 @@ struct json_object *figures_ask(const struct model *model, struct node *const *n
 {
     AUTO(json_object_putp) struct json_object *paths = json_object_new_array();
     size_t wanted = 0, bytes = 0;
-    for (size_t i = 0; paths && i < count; i++) {
+    for (size_t i = 0; paths && i < count && wanted < PATHS_MAX && bytes < PATH_BYTES_MAX; i++) {
         if (nodes[i]->removed || nodes[i]->context_tick == model->tick)
             continue;
         nodes[i]->context_tick = model->tick;
         bytes += strlen(nodes[i]->path);
-        if (++wanted <= PATHS_MAX)
-            json_object_array_add(paths, json_object_new_string(nodes[i]->path));
+        wanted++;
+        json_object_array_add(paths, json_object_new_string(nodes[i]->path));
     }
     struct json_object *parameters = wanted > 0 ? json_object_new_object() : NULL;
-    if (parameters && wanted <= PATHS_MAX && bytes < VARLINK_REQUEST_MAX / 8)
+    if (parameters)
         json_object_object_add(parameters, "paths", TAKE(paths));
     return parameters;
 }

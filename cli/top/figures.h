@@ -6,9 +6,9 @@
 
 #include "cli/top/model.h"
 
-#define CONTEXT_METHOD "io.perfd.Context.Get"
+#define FIGURES_METHOD "io.perfd.Context.Get"
 
-/* Parameters that ask about those of `nodes` that this interval has not asked about; NULL if there are none.
- */
+/* Parameters that ask about as many as fit of those `nodes` that this interval has not asked about; NULL if
+ * there are none. */
 struct json_object *figures_ask(const struct model *model, struct node *const *nodes, size_t count);
 int figures_read(struct model *model, const char *reply);

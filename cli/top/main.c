@@ -13,6 +13,7 @@
 #include "lib/base/clock.h"
 
 #define BATCH_ROWS 50
+#define BASELINE_ROWS 200 /* throttling needs two readings, and the first update's rows are not known yet */
 #define DELAY_MIN_NS (100 * NS_PER_MS)
 #define DELAY_MAX_NS (3600 * NS_PER_S)
 
@@ -124,7 +125,7 @@ static int ask_context(struct top *top, size_t first, size_t count)
     if (!parameters)
         return 0;
     top->asking = true;
-    return client_send(top->context, &(struct client_request){CONTEXT_METHOD, parameters, true},
+    return client_send(top->context, &(struct client_request){FIGURES_METHOD, parameters, true},
                        &top->reason);
 }
 
@@ -153,14 +154,14 @@ static int fetch_context(struct top *top, size_t rows)
 {
     int r = ask_context(top, 0, rows);
     while (r == 0 && top->asking)
-        r = receive_context(top);
+        r = receive_context(top) ?: ask_context(top, 0, rows);
     return r;
 }
 
 static int run_batch(struct top *top)
 {
     size_t rows = top->max_rows ?: SIZE_MAX;
-    int r = fetch_context(top, rows);
+    int r = fetch_context(top, MAX(rows, BASELINE_ROWS));
     while (r == 0 && !is_over(top) && (r = receive_interval(top)) == 0 && (r = fetch_context(top, rows)) == 0)
         if ((r = batch_print(&top->view, &top->model, rows)) < 0)
             return reason_set(&top->reason, r, "cannot write the output: %m");

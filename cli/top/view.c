@@ -44,6 +44,15 @@ static int compare(const void *left, const void *right, void *reversed)
     return *(bool *)reversed ? -order : order;
 }
 
+/* Until there are rates, the counts so far are the best guess at them. */
+static double sort_value(const struct view *view, const struct model *model, const struct node *node)
+{
+    const struct column *column = &view->columns[view->sort_column];
+    if (model->seconds == 0 && column->kind == COLUMN_RATE)
+        return (double)node->counters[column->source * SCOPES + view_scope(view)].count;
+    return fmax(column_value(column, model, node, view_scope(view)), -1);
+}
+
 /* A search looks into folded cgroups too. */
 static void list_tree(struct view *view, size_t count)
 {
@@ -93,8 +102,7 @@ int view_update(struct view *view, const struct model *model)
         struct node *node = model->nodes[i];
         if (!node->shown)
             continue;
-        node->sort_value =
-            fmax(column_value(&view->columns[view->sort_column], model, node, view_scope(view)), -1);
+        node->sort_value = sort_value(view, model, node);
         sorted[count++] = node;
     }
     qsort_r(sorted, count, sizeof *sorted, compare, &view->reversed);
