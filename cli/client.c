@@ -180,7 +180,7 @@ int client_receive_raw(struct client *client, const char **parameters, size_t *s
 
 int client_receive(struct client *client, struct json_object **parameters, struct reason *reason)
 {
-    const char *text;
+    const char *text = NULL;
     size_t size;
     int r = client_receive_raw(client, &text, &size, reason);
     if (r < 0 || !parameters)

@@ -22,7 +22,7 @@ static void find_isolated(struct cpulist *isolated)
 static int adopt(struct engine *engine)
 {
     struct kernel *kernel = &engine->kernel;
-    uint32_t n_slots;
+    uint32_t n_slots = 0;
     int r = ledger_open(engine->ledger_fd, &kernel->shape, engine->hierarchy.root_id, &engine->ledger);
     r = r ?: kernel_adopt(kernel);
     r = r ?: slots_count(kernel, 0, &n_slots);
