@@ -28,11 +28,19 @@ static void add_item(struct buffer *out, const struct field *field, const char *
     memcpy(&value, at, field->item_size);
     unsigned spare_bits = 64 - 8 * field->item_size;
     if (field->style == FIELD_SIGNED)
-        column_add_signed(out, (int64_t)(value << spare_bits) >> spare_bits);
-    else if (field->style == FIELD_POINTER || (value >= KERNEL_ADDRESSES && value < KERNEL_ADDRESSES_END))
+        value = (uint64_t)((int64_t)(value << spare_bits) >> spare_bits);
+    const char *name = enumerators_find(&field->names, value);
+    if (name) {
+        buffer_add(out, "\"", json);
+        buffer_add_text(out, name);
+        buffer_add(out, "\"", json);
+    } else if (field->style == FIELD_SIGNED) {
+        column_add_signed(out, (int64_t)value);
+    } else if (field->style == FIELD_POINTER || (value >= KERNEL_ADDRESSES && value < KERNEL_ADDRESSES_END)) {
         add_pointer(out, value, symbols, json);
-    else
+    } else {
         buffer_add_decimal(out, value);
+    }
 }
 
 static void add_value(struct buffer *out, const struct field *field, const char *record, size_t record_size,

@@ -26,6 +26,15 @@ static const struct {
     {"task:task_rename", RECORD_RENAME, 1, {{"newcomm", 16}, {"pid", 4}}},
 };
 
+static void layout_free(struct layout *layout)
+{
+    for (size_t i = 0; layout && i < layout->n_fields; i++)
+        free(layout->fields[i].names.items);
+    free(layout);
+}
+
+DEFINE_CLEANUP(struct layout *, layout_free)
+
 static bool is_word_size(uint32_t size)
 {
     return size == 1 || size == 2 || size == 4 || size == 8;
@@ -113,7 +122,7 @@ static int parse(const char *system, const char *format, struct layout **layout,
     pthread_mutex_lock(&parser);
     tep_parse_format(tep, &event, fields.data, fields.size, system);
     pthread_mutex_unlock(&parser);
-    if (!event || (unsigned)event->id > UINT16_MAX || tep_get_events_count(tep) == 0)
+    if (!event || (unsigned)event->id > UINT16_MAX)
         return -EBADMSG;
     *type = (unsigned)event->id;
     return convert(event, layout);
@@ -121,9 +130,11 @@ static int parse(const char *system, const char *format, struct layout **layout,
 
 int layouts_add(struct layouts *layouts, const char *system, const char *format, bool shown)
 {
-    AUTO(freep) struct layout *layout = NULL;
+    AUTO(layout_freep) struct layout *layout = NULL;
     unsigned type = 0;
     int error = parse(system, format, &layout, &type);
+    for (size_t i = 0; !error && i < layout->n_fields; i++)
+        error = enumerators_parse(&layout->fields[i].names, format, layout->fields[i].name);
     if (error)
         return error;
     size_t before = layouts->count;
@@ -139,7 +150,7 @@ int layouts_add(struct layouts *layouts, const char *system, const char *format,
 void layouts_release(struct layouts *layouts)
 {
     for (size_t i = 0; i < layouts->count; i++)
-        free(layouts->by_type[i]);
+        layout_free(layouts->by_type[i]);
     free(layouts->by_type);
     *layouts = (struct layouts){0};
 }

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lib/trace/enumerators.h"
+
 /* Every record begins with its type, its context's flags, a preemption count and the thread's number. */
 struct record_header {
     uint16_t type;
@@ -33,6 +35,7 @@ struct field {
     enum field_style style;
     enum field_place place;
     bool is_array;
+    struct enumerators names;
 };
 
 enum record_kind {
