@@ -1,7 +1,9 @@
 """What the tests of trace and ftrace share."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -22,6 +24,15 @@ def in_tracefs(script: str) -> str:
 
 def instances(pid: int) -> list[str]:
     return [name for name in in_tracefs("ls instances").split() if name.startswith(f"perfd-{pid}-")]
+
+
+def job_fds(daemon: Daemon) -> list[str]:
+    """The daemon's fds of the kinds that tracing opens."""
+    links = []
+    for fd in Path(f"/proc/{daemon.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links.append(os.readlink(fd))
+    return [link for link in links if re.search(r"^pipe:|pidfd|anon_inode:.*bpf|/instances/perfd-", link)]
 
 
 def parse_lines(text: str) -> list[Json]:

@@ -70,6 +70,8 @@ static void take_signal(struct run *run)
         return;
     }
     run->signal = number;
+    if (run->request->signalled)
+        run->request->signalled(run->request->context);
     struct workload *workload = &run->workload;
     /* The terminal sends these to the whole foreground group. */
     bool typed = info.ssi_code == SI_KERNEL && number != SIGHUP;

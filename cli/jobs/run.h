@@ -23,6 +23,8 @@ struct job_request {
     int watch_fd;
     int (*tick)(void *context);
     unsigned tick_ms;
+    /* SIGINT, SIGTERM, SIGHUP or SIGQUIT has arrived. */
+    void (*signalled)(void *context);
     void *context;
 
     bool snapshot_on_sigusr2;

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/trace/lines.h"
@@ -12,13 +13,15 @@
 
 #define READ_SIZE (256U << 10)
 #define PIPE_SIZE (1U << 20)
+/* After a signal, this is how long a reader may take nothing. */
+#define PATIENCE_MS 1000
 
 struct relay {
     int input;   /* closing it is how the daemon learns that nobody reads on */
-    int watched; /* an epoll fd, which also wakes if the output's reader leaves while there is nothing to
-                    write */
+    int watched; /* an epoll fd, which also wakes if the reader of a silent output leaves */
     struct lines lines;
-    bool blocked;
+    bool holds_old_file, blocked, signalled;
+    uint64_t progress_ns;
     int error;
     struct json_object *result;
 };
@@ -46,6 +49,14 @@ static void set_blocked(struct relay *relay, bool blocked)
     watch(relay, EPOLL_CTL_MOD, relay->lines.output, blocked ? EPOLLOUT : 0);
 }
 
+/* An earlier trace is kept until this one is sure to run. */
+static int drop_old_file(struct relay *relay)
+{
+    bool due = relay->holds_old_file && relay->lines.to_file;
+    relay->holds_old_file = false;
+    return due && ftruncate(relay->lines.output, 0) < 0 ? negative_errno() : 0;
+}
+
 /* Waits until something can be done, and does it. Returns 0 once the stream has ended, else 1. */
 static int pass_on(struct relay *relay, int timeout_ms)
 {
@@ -56,7 +67,9 @@ static int pass_on(struct relay *relay, int timeout_ms)
     int error = event.data.fd != relay->input && event.events & (EPOLLERR | EPOLLHUP) ? -EPIPE : 0;
     if (!error && !relay->blocked && (size = lines_read(&relay->lines, relay->input)) < 0)
         error = size == -EAGAIN ? 0 : (int)size;
-    error = error ?: lines_write(&relay->lines);
+    if (!error && relay->lines.whole)
+        error = drop_old_file(relay) ?: lines_write(&relay->lines);
+    relay->progress_ns = clock_ns(CLOCK_MONOTONIC);
     set_blocked(relay, error == -EAGAIN);
     if (size != 0 && (!error || error == -EAGAIN))
         return 1;
@@ -70,24 +83,41 @@ static int on_readable(void *context)
     return pass_on(context, 0);
 }
 
+static void on_signal(void *context)
+{
+    ((struct relay *)context)->signalled = true;
+}
+
+static int check_patience(void *context)
+{
+    struct relay *relay = context;
+    if (!relay->signalled || !relay->blocked ||
+        clock_ns(CLOCK_MONOTONIC) - relay->progress_ns < PATIENCE_MS * NS_PER_MS)
+        return 0;
+    return relay->error = -ETIME;
+}
+
 static int on_reply(void *context, struct json_object *reply)
 {
     struct relay *relay = context;
+    int error = json_object_object_get(reply, "ready") ? drop_old_file(relay) : 0;
+    if (error)
+        return relay->error = error;
     if (json_object_object_get(reply, "lost") && !relay->result)
         relay->result = json_object_get(reply);
     return 0;
 }
 
-static void finish_output(struct relay *relay, const struct relay_request *request, bool completed)
+static void finish_output(struct relay *relay, const struct relay_request *request,
+                          const struct job_outcome *outcome)
 {
-    const char *ended = json_object_get_string(json_object_object_get(relay->result, "ended"));
     /* Only after its last reply is the daemon sure to have closed the pipe. */
-    while (relay->input >= 0 && relay->result && pass_on(relay, -1))
-        ;
+    while (relay->input >= 0 && relay->result && !check_patience(relay))
+        pass_on(relay, PATIENCE_MS);
     if (relay->error || !relay->result)
         return;
     /* What is left of a stream that was cut off is not a line. */
-    if (completed && ended && strcmp(ended, "shutdown") != 0)
+    if (outcome->completed && !outcome->shut_down)
         lines_end(&relay->lines);
     relay->lines.held.size = relay->lines.whole;
     if (request->report)
@@ -97,8 +127,12 @@ static void finish_output(struct relay *relay, const struct relay_request *reque
         return;
     }
     lines_end(&relay->lines);
+    struct pollfd output = {relay->lines.output, POLLOUT};
     while ((relay->error = lines_write(&relay->lines)) == -EAGAIN)
-        poll(&(struct pollfd){relay->lines.output, POLLOUT}, 1, -1);
+        if (poll(&output, 1, relay->signalled ? PATIENCE_MS : -1) == 0) {
+            relay->error = -ETIME;
+            return;
+        }
 }
 
 static void warn_of_loss(struct json_object *result)
@@ -111,9 +145,10 @@ static void warn_of_loss(struct json_object *result)
         complain("%" PRIu64 " children were not followed, because there were too many at once", tasks);
 }
 
-static int relay_to(struct relay_request *request, int output)
+static int relay_to(struct relay_request *request, int output, bool own_file)
 {
-    AUTO(relay_release) struct relay relay = {.input = -1, .watched = epoll_create1(EPOLL_CLOEXEC)};
+    AUTO(relay_release)
+    struct relay relay = {.input = -1, .watched = epoll_create1(EPOLL_CLOEXEC), .holds_old_file = own_file};
     int ends[2];
     if (relay.watched < 0 || lines_init(&relay.lines, output, READ_SIZE) < 0 ||
         pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -134,15 +169,20 @@ static int relay_to(struct relay_request *request, int output)
                               .reply = on_reply,
                               .readable = on_readable,
                               .watch_fd = relay.watched,
+                              .tick = check_patience,
+                              .tick_ms = PATIENCE_MS,
+                              .signalled = on_signal,
                               .context = &relay};
     struct job_outcome outcome;
     int status = job_run(&request->job, &job, &outcome);
     closep(&writing_end);
-    finish_output(&relay, request, outcome.completed);
+    finish_output(&relay, request, &outcome);
 
     /* A reader that has seen enough is no failure, and neither is the end of the workload that follows. */
     if (relay.error == -EPIPE)
         return outcome.completed && status == 128 + SIGTERM ? EXIT_SUCCESS : status;
+    if (relay.error == -ETIME)
+        return complain("the rest of the trace is dropped, because nobody reads the output");
     if (relay.error)
         return complain("cannot write the trace: %s", strerror(-relay.error));
     /* JSON on stderr says so itself, and must stay JSON. */
@@ -154,10 +194,10 @@ static int relay_to(struct relay_request *request, int output)
 int relay_run(struct relay_request *request)
 {
     if (!request->output || strcmp(request->output, "-") == 0)
-        return relay_to(request, request->output ? STDOUT_FILENO : request->default_fd);
+        return relay_to(request, request->output ? STDOUT_FILENO : request->default_fd, false);
     /* A trace shows what only its reader may see. */
-    AUTO(closep) int file = open(request->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0600);
-    return file < 0 ? complain("cannot open %s: %m", request->output) : relay_to(request, file);
+    AUTO(closep) int file = open(request->output, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+    return file < 0 ? complain("cannot open %s: %m", request->output) : relay_to(request, file, true);
 }
 
 void relay_request_release(struct relay_request *request)

@@ -12,14 +12,23 @@
 static bool is_function_glob(const char *glob)
 {
     const char *colon = strchr(glob, ':');
-    return strlen(glob) <= PATTERN_SIZE_MAX && !strchr("!0123456789", *glob) &&
-           !strpbrk(glob, " \t\n\v\f\r") && (!colon || strncmp(colon, ":mod:", 5) == 0);
+    return !strchr("!0123456789", *glob) && !strpbrk(glob, " \t\n\v\f\r") &&
+           (!colon || strncmp(colon, ":mod:", 5) == 0);
+}
+
+static int check_size(const char *pattern, struct reason *reason)
+{
+    if (strlen(pattern) > PATTERN_SIZE_MAX)
+        return reason_set(reason, -E2BIG, "a pattern can have at most %d bytes", PATTERN_SIZE_MAX);
+    return 0;
 }
 
 int selection_add_functions(struct instance *instance, const char *file, const char *const *globs,
                             struct reason *reason)
 {
     for (; *globs; globs++) {
+        if (check_size(*globs, reason) < 0)
+            return -E2BIG;
         /* Without the newline, the kernel would look at it on close, and keep its verdict to itself. */
         char line[PATTERN_SIZE_MAX + 2];
         snprintf(line, sizeof line, "%s\n", *globs);
@@ -49,13 +58,15 @@ static int add_layout(struct instance *instance, const char *event, bool shown, 
 int selection_add_tracepoints(struct instance *instance, const char *pattern, bool shown,
                               struct layouts *layouts, struct reason *reason)
 {
+    if (check_size(pattern, reason) < 0)
+        return -E2BIG;
     const char *colon = strchr(pattern, ':');
     char path[PATTERN_SIZE_MAX + 64];
     snprintf(path, sizeof path, "%s/events/%.*s/%s/enable", instance_path(instance),
              colon ? (int)(colon - pattern) : 1, colon ? pattern : "*", colon ? colon + 1 : pattern);
     AUTO(globfree) glob_t found = {0};
-    if (strlen(pattern) > PATTERN_SIZE_MAX || strpbrk(pattern, "/.\\") || pattern == colon ||
-        !*(colon ? colon + 1 : pattern) || glob(path, 0, NULL, &found) != 0)
+    if (strpbrk(pattern, "/.\\") || pattern == colon || !*(colon ? colon + 1 : pattern) ||
+        glob(path, 0, NULL, &found) != 0)
         return reason_set(reason, -ENOENT, "there is no tracepoint \"%s\": see perfctl list", pattern);
 
     for (size_t i = 0; i < found.gl_pathc; i++) {

@@ -47,7 +47,7 @@ ssize_t lines_read(struct lines *lines, int input)
 
 void lines_end(struct lines *lines)
 {
-    if (lines->held.size > lines->whole)
+    if (lines->held.size > lines->whole && lines->held.data[lines->held.size - 1] != '\n')
         lines->held.data[lines->held.size++] = '\n';
     lines->whole = lines->held.size;
 }

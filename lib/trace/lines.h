@@ -24,7 +24,7 @@ void lines_release(struct lines *lines);
  * came, and -EMSGSIZE for a line past LINES_LENGTH_MAX. Call it only once lines_write() has returned 0. */
 ssize_t lines_read(struct lines *lines, int input);
 
-/* Completes a last line that has no newline. */
+/* Takes all that is held for whole lines, and completes a last one that has no newline. */
 void lines_end(struct lines *lines);
 
 /* Writes the whole lines, or returns -EAGAIN once the output is full. Lines up to PIPE_BUF are never mixed

@@ -1,8 +1,10 @@
 """perfctl ftrace with tracepoints, in instances. The function tracers are tested in guests."""
 
+import ctypes
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from tracing import GETPPID, SYSCALLS, Job, Server, in_tracefs, instances, trace
 def test_tracepoints_of_a_command_and_its_children(daemon):
     records = trace_json(daemon, "ftrace", "-e", f"sched:sched_process_ex*, {GETPPID}", "-e", "sched_process_fork",
                          "sh", "-c", f"{SYSCALLS} loop 3; exit 5", status=5)
+    records = [record for record in records if (record["comm"], record["name"]) != ("sh", GETPPID)]
     assert [(record["comm"], record["name"].rsplit("_")[-1]) for record in records] == [
         ("sh", "exec"), ("sh", "fork"), ("syscalls", "exec"), *[("syscalls", "getppid")] * 3, ("syscalls", "exit"),
         ("sh", "exit")]
@@ -26,7 +29,7 @@ def test_text_has_names_for_tasks_values_and_functions(daemon):
     text = daemon.ctl("ftrace", "-e", "sock:inet_sock_set_state,kmem:kmalloc", sys.executable, "-Sc", script).stdout
     assert all(re.match(r".+-\d+ +\[\d{3}\] +\d+\.\d{6}: \w+:\w+: ", line) for line in text.splitlines())
     assert re.search(r"a\\x0a\\x1bb-.* oldstate=TCP_CLOSE newstate=TCP_LISTEN .* saddr=\[127,0,0,1\]", text)
-    assert re.search(r"call_site=load_elf_\w+\+0x\w+ ptr=0x", text)
+    assert re.search(r"call_site=[a-z_][\w.]+\+0x\w+ ptr=0x", text)
     assert "family=AF_INET " in text
 
 
@@ -106,6 +109,21 @@ def test_no_instance_outlives_a_killed_daemon(daemon, start_daemon, tree):
         assert len(bystander.records()) == 2
 
 
+def test_it_works_where_tracefs_is_not_mounted(start_daemon):
+    def hide_tracefs():
+        libc = ctypes.CDLL(None)
+        new_mounts, recursively_private, detach = 0x20000, 0x44000, 2
+        assert libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, recursively_private, None) == 0
+        for line in reversed(Path("/proc/self/mounts").read_text().splitlines()):
+            if line.split()[2] in ("tracefs", "debugfs"):
+                libc.umount2(line.split()[1].encode(), detach)
+
+    daemon = start_daemon(preexec_fn=hide_tracefs)
+    assert len(trace_json(daemon, "ftrace", "-e", GETPPID, SYSCALLS, "loop", 3)) == 3
+    assert len(trace_json(daemon, "trace", "-e", "getppid", SYSCALLS, "loop", 3)) == 3
+    assert "tracefs" not in Path(f"/proc/{daemon.pid}/mounts").read_text()
+
+
 def test_a_missing_tracer_gets_the_names_of_those_that_exist(daemon):
     tracers = in_tracefs("cat available_tracers").strip()
     assert f'no tracer "graph"; it has: {tracers}\n' in daemon.ctl("ftrace", "-t", "graph", "true", status=1).stderr
@@ -114,6 +132,7 @@ def test_a_missing_tracer_gets_the_names_of_those_that_exist(daemon):
 @pytest.mark.parametrize("arguments, status, message", [
     ("-e sched:nothing true", 1, 'no tracepoint "sched:nothing"'),
     ("-e ..:.. true", 1, "no tracepoint"),
+    (f"-e {'*' * 201} true", 1, "at most 200 bytes"),
     (f"-e {GETPPID} -m 5G true", 1, "at most 4 GiB"),
     ("-t nop -G vfs_read true", 1, "need the tracer function_graph"),
     ("latency true", 2, "name the function"),

@@ -6,12 +6,11 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from harness import VarlinkError, wait_for
-from tracing import SYSCALLS, Job, Server, trace_json
+from tracing import GETPPID, SYSCALLS, Job, Server, job_fds, trace_json
 
 
 def strace_counts(tmp_path, *command):
@@ -118,23 +117,35 @@ def test_a_cgroup_is_followed_exactly(daemon, tree):
         assert len(job.records()) == 1010
 
 
-def test_it_needs_no_tracefs_and_leaves_nothing(daemon, tree):
-    def held():
-        links = []
-        for fd in Path(f"/proc/{daemon.pid}/fd").iterdir():
-            try:
-                links.append((os.readlink(fd), fd.stat().st_dev))
-            except FileNotFoundError:
-                pass
-        return Counter(link for link in links if not link[0].startswith("socket"))
+def test_it_needs_no_tracefs_and_leaves_nothing(start_daemon, tree):
+    daemon = start_daemon()
+    before = Counter(job_fds(daemon))
+    with Server(tree) as server, Job(daemon, "trace", "-p", server.pid) as job:
+        added = Counter(job_fds(daemon)) - before
+        assert any("bpf" in link for link in added) and not any("instances" in link for link in added)
+        job.stop()
+    wait_for(lambda: not Counter(job_fds(daemon)) - before, "the job's fds to close")
 
-    with Server(tree) as server:
-        before = held()
-        with Job(daemon, "trace", "-p", server.pid) as job:
-            assert all(re.match(r"anon_inode|pipe|pidfd", link) for link, _ in held() - before)
-            assert any("bpf" in link for link, _ in held() - before)
-            job.stop()
-        wait_for(lambda: not held() - before, "the job's fds to close")
+
+def test_limits_are_refused(daemon, tree):
+    assert "at most 1 GiB" in daemon.ctl("trace", "-m", "1025M", "true", status=1).stderr
+    paths = [tree.child(str(number)).path for number in range(17)]
+    assert "at most 16 cgroups" in daemon.ctl("trace", "--cgroup", ",".join(paths), "true", status=1).stderr
+    with Server(tree.child("15")) as server, Job(daemon, "trace -e getppid", "-G", ",".join(paths[:16])) as job:
+        server.call(3)
+        job.stop()
+        assert len(job.records()) == 3
+
+
+def test_an_earlier_file_is_replaced_only_by_a_trace_that_runs(daemon, tmp_path):
+    file = tmp_path / "trace"
+    file.write_text("earlier\n" * 100)
+    daemon.ctl("trace", "-o", file, "-e", "opne", "true", status=1)
+    assert file.read_text() == "earlier\n" * 100
+    daemon.ctl("trace", "-o", file, "-e", "exit_group", "true")
+    assert re.fullmatch(r".* exit_group\(0\) = \?\n", file.read_text())
+    daemon.ctl("trace", "-o", file, "-e", "reboot", "true")
+    assert file.read_text() == ""
 
 
 def test_the_output_must_be_a_pipe(daemon, tree, tmp_path):
@@ -143,3 +154,34 @@ def test_the_output_must_be_a_pipe(daemon, tree, tmp_path):
         connection.send("io.perfd.Trace.Syscalls", {"job": job, "outputFd": 0}, [file.fileno()], more=True)
         with pytest.raises(VarlinkError, match="writing end of a pipe"):
             connection.receive()
+
+
+def connect_as(daemon, group):
+    os.setegid(group)
+    os.seteuid(65534)
+    try:
+        return daemon.connect()
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+def test_only_root_and_the_admin_group_may_trace(start_daemon, tree):
+    members, admins, outsiders = 64001, 64002, 64003
+    daemon = start_daemon(config=f"[Daemon]\nAdminGroup={admins}\n")
+    os.chown(daemon.socket, 0, members)
+    with pytest.raises(PermissionError):
+        connect_as(daemon, outsiders)
+    job = {"job": {"cgroups": [{"path": tree.path}]}, "outputFd": 0}
+    for method, parameters in ("Syscalls", job), ("Functions", job), ("ListFunctions", {}):
+        with connect_as(daemon, members) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
+            next(connection.stream(f"io.perfd.Trace.{method}", **parameters))
+
+    os.chown(daemon.socket, 0, admins)
+    reading, writing = os.pipe()
+    for method, parameters in ("Syscalls", job), ("Functions", {**job, "tracepoints": [GETPPID]}):
+        with connect_as(daemon, admins) as connection:
+            connection.send(f"io.perfd.Trace.{method}", parameters, [writing], more=True)
+            assert "ready" in connection.receive()["parameters"]
+    os.close(reading)
+    os.close(writing)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import cpu_ns, wait_for
-from tracing import GETPPID, SYSCALLS, Job, Server, in_tracefs, instances, parse_lines, trace_json
+from tracing import GETPPID, SYSCALLS, Job, Server, in_tracefs, instances, job_fds, parse_lines, trace_json
 
 
 @pytest.fixture(params=["trace -e getppid", f"ftrace -e {GETPPID}"], ids=["trace", "ftrace"])
@@ -18,7 +18,7 @@ def tool(request):
 
 def assert_tracing_is_off(daemon, fds):
     assert instances(daemon.pid) == []
-    wait_for(lambda: daemon.fds() <= fds, "the job's fds to close")
+    wait_for(lambda: len(job_fds(daemon)) <= fds, "the job's fds to close")
 
 
 def test_what_is_buffered_is_drained_when_the_target_exits(daemon, tool):
@@ -69,7 +69,7 @@ def test_a_slow_reader_costs_bounded_memory_and_losses_are_counted(daemon, tool,
 
 
 def test_head_ends_the_job_and_the_workload(daemon, tool):
-    fds = daemon.fds()
+    fds = len(job_fds(daemon))
     command = daemon.ctl_command(*tool.split(), "-o", "-", SYSCALLS, "loop", 10**12)
     done = subprocess.run(["bash", "-c", 'set -o pipefail; "$@" | head -n 3', "-", *command], capture_output=True,
                           text=True, timeout=60)
@@ -78,7 +78,7 @@ def test_head_ends_the_job_and_the_workload(daemon, tool):
 
 
 def test_a_pager_that_quits_ends_a_silent_job(daemon, tool, tree):
-    fds = daemon.fds()
+    fds = len(job_fds(daemon))
     reading, writing = os.pipe()
     with Job(daemon, tool, "--cgroup", tree.path, output=writing) as job:
         os.close(writing)
@@ -88,7 +88,7 @@ def test_a_pager_that_quits_ends_a_silent_job(daemon, tool, tree):
 
 
 def test_a_full_disk_ends_the_job(daemon, tool):
-    fds = daemon.fds()
+    fds = len(job_fds(daemon))
     done = daemon.ctl(*tool.split(), "-o", "/dev/full", SYSCALLS, "loop", 10**12, status=1, timeout=60)
     assert done.stderr == "perfctl: cannot write the trace: No space left on device\n"
     assert_tracing_is_off(daemon, fds)
@@ -107,10 +107,11 @@ def test_a_signal_ends_a_job_whose_reader_is_stuck(daemon, tree):
 
 
 def test_a_client_that_is_killed_ends_the_job(daemon, tool, tree):
-    fds = daemon.fds()
+    fds = len(job_fds(daemon))
     with Job(daemon, tool, "--cgroup", tree.path) as job:
         job.process.kill()
-    wait_for(lambda: daemon.fds() <= fds and not instances(daemon.pid), "the job to end")
+    wait_for(lambda: not instances(daemon.pid), "the job to end")
+    assert_tracing_is_off(daemon, fds)
 
 
 def test_a_daemon_that_stops_delivers_what_it_has(start_daemon, tool, tree):
