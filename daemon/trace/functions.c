@@ -112,9 +112,9 @@ static int set_up_buffers(struct functions *functions, struct reason *reason)
 {
     /* A new instance takes its options from the top level. */
     static const char settings[][2][24] = {
-        {"trace_clock", "mono"},         {"buffer_percent", "0"},        {"options/overwrite", "1"},
-        {"options/event-fork", "1"},     {"options/stacktrace", "0"},    {"options/userstacktrace", "0"},
-        {"options/function-trace", "1"}, {"options/function-fork", "1"},
+        {"trace_clock", "mono"},        {"options/overwrite", "1"},      {"options/event-fork", "1"},
+        {"options/stacktrace", "0"},    {"options/userstacktrace", "0"}, {"options/function-trace", "1"},
+        {"options/function-fork", "1"},
     };
     size_t count = ARRAY_SIZE(settings) - (strcmp(instance_tracer(functions->instance), "nop") == 0);
     for (size_t i = 0; i < count; i++) {
@@ -176,7 +176,7 @@ static int open_reader(struct functions *functions, struct reason *reason)
                     ?: printer_new(&functions->options, &functions->printer);
     if (error)
         return instance_explain(error, "trace_pipe_raw", reason);
-    /* It is never read: it is the one file that polls for all CPUs. */
+    /* It is never read: it is the one file that polls for all CPUs, and whatever buffer_percent says. */
     functions->setup.source_fd = openat(folder, "trace_pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return functions->setup.source_fd < 0 ? instance_explain(negative_errno(), "trace_pipe", reason) : 0;
 }

@@ -26,10 +26,17 @@ static const struct {
 
 /* All others that a job changes. */
 static const char settings[][24] = {
-    "buffer_size_kb",        "buffer_percent",         "trace_clock",
-    "tracing_cpumask",       "options/overwrite",      "options/event-fork",
-    "options/function-fork", "options/function-trace", "options/disable_on_free",
-    "options/stacktrace",    "options/userstacktrace", "tracing_on",
+    "buffer_size_kb",
+    "trace_clock",
+    "tracing_cpumask",
+    "options/overwrite",
+    "options/event-fork",
+    "options/function-fork",
+    "options/function-trace",
+    "options/disable_on_free",
+    "options/stacktrace",
+    "options/userstacktrace",
+    "tracing_on",
 };
 
 static bool holds_only(char *text, const char *idle)

@@ -74,7 +74,7 @@ static int serve_in(const char *folder)
 static void *fail_often(void *unused)
 {
     for (int i = 0; i < 50; i++) {
-        access("/nonexistent", R_OK);
+        (void)access("/nonexistent", R_OK);
         close(-1);
     }
     return NULL;

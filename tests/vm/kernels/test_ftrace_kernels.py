@@ -1,6 +1,7 @@
 """The tracers on each supported kernel."""
 
 import os
+import re
 from collections import Counter
 
 import pytest
@@ -50,6 +51,12 @@ def test_function_graph_nests_and_filters(service):
     assert {name for name, depth in calls if depth == 0} == {"vfs_read"}
     assert not any(name == "rw_verify_area" for name, _ in calls)
     assert sum(record["type"] == "tracepoint" for record in records) >= 4
+
+
+def test_the_default_is_a_graph_of_everything(service):
+    text = service.ctl("ftrace", SYSCALLS, "files", 3).stdout
+    assert "LOST" not in text and len(re.findall(r"\| +read_zero\(\)", text)) == 3
+    assert {line.split("-")[0].strip() for line in text.splitlines()} == {"syscalls"}
 
 
 def test_threshold_and_latency(service):

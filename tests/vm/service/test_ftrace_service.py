@@ -5,7 +5,7 @@ import re
 from harness import wait_for
 from tracing import SYSCALLS, Job, Server, in_tracefs, trace_json
 
-TOP_LEVEL = ("ls instances; cat current_tracer tracing_on trace_clock trace_options tracing_cpumask buffer_percent "
+TOP_LEVEL = ("ls instances; cat current_tracer tracing_on trace_clock trace_options tracing_cpumask "
              "set_event set_event_pid set_ftrace_pid set_ftrace_filter set_graph_function max_graph_depth; "
              "grep -Eo '[0-9]+\\)?$' buffer_size_kb | tr -d ')'")
 
@@ -19,11 +19,10 @@ def test_function_tracer_and_system_calls(service):
 def test_function_graph_puts_the_top_level_back(service):
     in_tracefs("echo 0 > options/overwrite; echo global > trace_clock; echo 64 > buffer_size_kb")
     before = in_tracefs(TOP_LEVEL)
-    text = service.ctl("ftrace", "-G", "vfs_read", "--depth", 2, "-m", "1M", SYSCALLS, "files", 3).stdout
+    text = service.ctl("ftrace", "-G", "ksys_read", "-T", "ksys_*,vfs_*,read_zero", "--depth", 2, "-m", "1M",
+                       SYSCALLS, "files", 3).stdout
     steps = [line.split("|")[1] for line in text.splitlines()]
-    assert steps.count("  vfs_read() {") == steps.count("  } /* vfs_read */") >= 3
-    assert steps.count("    read_zero();") == 3
-    assert not any(step.startswith("     ") for step in steps)
+    assert steps[-9:] == ["  ksys_read() {", "    vfs_read();", "  } /* ksys_read */"] * 3
     assert in_tracefs(TOP_LEVEL) == before
 
 
