@@ -2,6 +2,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/counts/notes.h"
 #include "cli/filter.h"
 #include "cli/usage.h"
 #include "lib/base/text.h"
@@ -130,7 +131,9 @@ static void show_resolved(struct buffer *out, struct json_object *events, size_t
             add(out, " ", field, "=");
             add(out, "", json_object_get_string(value), "");
         }
-        add(out, " on CPUs ", text_of(pmu, "cpus"), "");
+        struct json_object *cpus = json_object_object_get(pmu, "cpus");
+        for (size_t j = 0; cpus && j < json_object_array_length(cpus); j++)
+            add(out, j ? "," : " on CPUs ", json_object_get_string(json_object_array_get_idx(cpus, j)), "");
         buffer_add_char(out, '\n');
     }
 }
@@ -140,13 +143,13 @@ int command_list(int argc, char **argv)
     static const struct argp_option table[] = {
         {"all", 'a', NULL, 0, "Also list the events that this host lacks, each with its reason"},
         {"event", 'e', "LIST", 0, "Show what these events mean on this host"},
-        {"json", OPTION_JSON, NULL, 0, "Print the daemon's reply"},
+        {"json", OPTION_JSON, NULL, 0, "Print the reply as one JSON object"},
         {0},
     };
     static const struct argp argp = {table, parse_option, "[KIND...] [PATTERN...]",
-                                     "List the events that this host has.\vKIND is software, hardware, "
-                                     "cache, pmu, tracepoint or vendor. A "
-                                     "PATTERN is a part of a name, or a glob."};
+                                     "List the events that this host has.\v"
+                                     "KIND is software, hardware, cache, pmu, tracepoint or vendor. "
+                                     "A PATTERN is a part of a name, or a glob."};
     struct options options = {json_object_new_object()};
     if (!options.parameters)
         return complain("%m");
@@ -158,10 +161,11 @@ int command_list(int argc, char **argv)
     if (client_ask(options.resolve ? "io.perfd.Events.Resolve" : "io.perfd.Events.List", options.parameters,
                    &reply, &reason) < 0)
         return complain("%s", reason.text);
-    if (options.json)
-        return puts(json_object_to_json_string_ext(reply, VARLINK_JSON_FLAGS)) < 0;
-
     AUTO(buffer_release) struct buffer out = {0};
+    if (options.json) {
+        buffer_printf(&out, "%s\n", json_object_to_json_string_ext(reply, VARLINK_JSON_FLAGS));
+        return print_output(&out);
+    }
     struct json_object *events = json_object_object_get(reply, "events");
     for (size_t i = 0; options.resolve && i < json_object_array_length(events); i++)
         show_resolved(&out, events, i);
@@ -169,8 +173,5 @@ int command_list(int argc, char **argv)
         show_kind(&out, events, kind, options.all);
     add(&out, "\nNo tracepoints: ", text_of(reply, "noTracepoints"), "\n");
     add(&out, "\nNo vendor events: ", text_of(reply, "noVendorEvents"), "\n");
-    if (!buffer_string(&out))
-        return complain("out of memory");
-    fputs(out.data, stdout);
-    return json_object_array_length(events) > 0 ? EXIT_SUCCESS : complain("no event matches");
+    return print_output(&out) ?: json_object_array_length(events) > 0 ? 0 : complain("no event matches");
 }

@@ -8,8 +8,6 @@
 #include "lib/base/buffer.h"
 #include "lib/base/libexec.h"
 
-#pragma weak command_context
-
 struct command {
     const char *name;
     int (*run)(int argc, char **argv); /* NULL for libexec/perfctl-NAME */

@@ -31,8 +31,8 @@ static void start_next(struct errands *errands)
     if (!errand || errand->running)
         return;
     errand->running = true;
-    errand->result =
-        errand->type->prepare(errands->context, errand->parameters, &errand->state, &errand->reason);
+    errand->result = errand->type->prepare(errands->context, errand->call, errand->parameters, &errand->state,
+                                           &errand->reason);
     workers_submit(errands->workers, &errand->work);
 }
 

@@ -6,7 +6,8 @@
 
 struct errand_type {
     /* On the loop, when its turn has come. What it leaves in `state` goes to the other two. */
-    int (*prepare)(void *context, struct json_object *parameters, void **state, struct reason *reason);
+    int (*prepare)(void *context, const struct call *call, struct json_object *parameters, void **state,
+                   struct reason *reason);
     /* On a worker: writes the reply's parameters. */
     int (*run)(void *state, struct buffer *reply, struct reason *reason);
     /* On the loop, also after a failure, unless `state` is NULL. */

@@ -18,7 +18,8 @@ struct inquiry {
     struct buffer *reply;
 };
 
-static int prepare(void *context, struct json_object *parameters, void **state, struct reason *reason)
+static int prepare(void *context, const struct call *call, struct json_object *parameters, void **state,
+                   struct reason *reason)
 {
     struct inquiry *inquiry = *state = calloc(1, sizeof *inquiry);
     if (!inquiry || json_object_deep_copy(parameters, &inquiry->parameters, NULL) < 0)

@@ -3,7 +3,7 @@
 #include "cli/client.h"
 #include "cli/filter.h"
 #include "cli/report/print.h"
-
+#include "cli/report/prometheus.h"
 #include "cli/usage.h"
 #include "lib/base/clock.h"
 #include "lib/history/report_json.h"
@@ -121,7 +121,7 @@ static int ask_prometheus(const struct options *options, struct report *report, 
     query.until_ns = MIN(query.until_ns, options->now_ns);
     if (!options->has_since)
         query.since_ns = query.until_ns - MIN(query.until_ns, FLEET_PERIOD_NS);
-    return reason_set(reason, -ENOSYS, "--prometheus: %m");
+    return prometheus_report(options->prometheus, &query, report, reason);
 }
 
 static int sort(struct report *report, const char *name, struct reason *reason)

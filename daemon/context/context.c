@@ -79,7 +79,8 @@ static int choose_cgroups(struct inquiry *inquiry, const struct snapshot *snapsh
     return r;
 }
 
-static int prepare(void *context, struct json_object *parameters, void **state, struct reason *reason)
+static int prepare(void *context, const struct call *call, struct json_object *parameters, void **state,
+                   struct reason *reason)
 {
     struct inquiry *inquiry = *state = calloc(1, sizeof *inquiry);
     if (!inquiry)
@@ -91,7 +92,8 @@ static int prepare(void *context, struct json_object *parameters, void **state, 
     inquiry->kinds = inquiry->kinds ?: ~0U;
 
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    int r = engine_snapshot(inquiry->controllers->daemon->engine, SHARED_AGE_NS, &snapshot);
+    uint64_t max_age_ns = call_peer(call)->uid == 0 ? 0 : SHARED_AGE_NS;
+    int r = engine_snapshot(inquiry->controllers->daemon->engine, max_age_ns, &snapshot);
     return r < 0 ? r : choose_cgroups(inquiry, snapshot, parameters, reason);
 }
 
@@ -151,8 +153,8 @@ static const struct interface interface = {
     "  periods: ?int, throttledPeriods: ?int, throttledNs: ?int,\n"
     "  memoryBytes: ?int, memoryLimitBytes: ?int, oomKills: ?int,\n"
     "  readBytes: ?int, writeBytes: ?int, reads: ?int, writes: ?int,\n"
-    "  cpuSomeNs: ?int, cpuFullNs: ?int, memorySomeNs: ?int, memoryFullNs: ?int, ioSomeNs: ?int, ioFullNs: "
-    "?int,\n"
+    "  cpuSomeNs: ?int, cpuFullNs: ?int, memorySomeNs: ?int, memoryFullNs: ?int,\n"
+    "  ioSomeNs: ?int, ioFullNs: ?int,\n"
     "  cpuSomeAvg10: ?float, memorySomeAvg10: ?float, ioSomeAvg10: ?float)\n\n"
     "# Living cgroups, chosen by exact paths and by the patterns of io.perfd.GetCounts.\n"
     "method Get(paths: ?[]string, " NAMES_FILTER_IDL

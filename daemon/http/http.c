@@ -4,6 +4,7 @@
 #include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
+#include <event2/listener.h>
 #include <json-c/json.h>
 #include <netdb.h>
 #include <stdarg.h>
@@ -20,6 +21,7 @@
 #define HELD_BYTES_MAX (128 << 20)
 #define GZIP_HEADER 16
 #define GZIP_STEP 65536
+#define ACCEPT_PAUSE_US 100000
 #define IDLE_S 120 /* above usual scrape intervals, so that connections are reused */
 
 struct settings {
@@ -296,8 +298,7 @@ static const struct config_section section = {
     (const struct config_key[]){
         {"Listen", CONFIG_STRING, offsetof(struct settings, listen), NULL,
          "Where to serve /metrics, such as 127.0.0.1:9770, or :9770 for every address. Empty opens no port. "
-         "There "
-         "is no authentication or TLS: whoever reaches the port sees the names and counts of cgroups.",
+         "There is no authentication or TLS: whoever reaches the port sees the names and counts of cgroups.",
          .check = check_listen},
         {0},
     },
@@ -316,6 +317,24 @@ static int make_server(struct http *http)
     return 0;
 }
 
+static void enable_listener(struct evhttp_bound_socket *socket, void *context)
+{
+    evconnlistener_enable(evhttp_bound_socket_get_listener(socket));
+}
+
+static void resume_accepting(evutil_socket_t fd, short what, void *server)
+{
+    evhttp_foreach_bound_socket(server, enable_listener, NULL);
+}
+
+/* With no fd to spare, the connection stays in the queue and the loop would spin on it. */
+static void pause_accepting(struct evconnlistener *listener, void *server)
+{
+    if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting, server,
+                        &(struct timeval){.tv_usec = ACCEPT_PAUSE_US}) == 0)
+        evconnlistener_disable(listener);
+}
+
 static int open_port(struct http *http, const char *address, struct reason *reason)
 {
     AUTO(closep) int fd = http_address_listen(address, reason);
@@ -326,6 +345,7 @@ static int open_port(struct http *http, const char *address, struct reason *reas
         !(http->socket = evhttp_accept_socket_with_handle(http->server, fd)))
         return reason_set(reason, -ENOMEM, "cannot listen on %s: %m", address);
     take_fd(&fd);
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(http->socket), pause_accepting);
     http->listen = TAKE(copy);
     return 0;
 }

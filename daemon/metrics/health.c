@@ -5,6 +5,38 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/metrics/exposition.h"
+#include "lib/varlink/message.h"
+
+static void add_metric(struct buffer *out, const char *name, const char *help, uint64_t value)
+{
+    exposition_family(out, name, help);
+    buffer_add_text(out, name);
+    exposition_value(out, value, strstr(name, "_seconds"));
+}
+
+/* These come from the features' parts of io.perfd.GetStatus, and are absent where that has none. */
+static void add_features(struct buffer *out, struct daemon *daemon)
+{
+    static const struct {
+        const char *feature, *member, *name, *help;
+    } metrics[] = {
+        {"history", "fileBytes", "perfd_history_file_bytes", "Size of the history's database."},
+        {"history", "failedWrites", "perfd_history_failed_writes_total",
+         "Writes of the history that failed."},
+        {"http", "dropped", "perfd_http_dropped_total", "HTTP connections and requests dropped at a limit."},
+    };
+    AUTO(json_object_putp) struct json_object *features = json_object_new_object();
+    if (!features)
+        return;
+    history_feature.status(daemon, features);
+    http_feature.status(daemon, features);
+    for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
+        struct json_object *value =
+            json_object_object_get(json_object_object_get(features, metrics[i].feature), metrics[i].member);
+        if (value)
+            add_metric(out, metrics[i].name, metrics[i].help, json_object_get_uint64(value));
+    }
+}
 
 void health_write(struct buffer *out, struct daemon *daemon, const struct series_table *table,
                   const struct snapshot *snapshot)
@@ -31,14 +63,14 @@ void health_write(struct buffer *out, struct daemon *daemon, const struct series
         {"perfd_cgroups_folded_total", "Cgroups that found no room for one of their series.", table->folded},
         {"perfd_lost_notices_total", "Overflows of the buffer of cgroup changes. They lose no counts.",
          engine.lost_notices},
+        {"perfd_missed_switches_total", "Switches that the kernel did not report. They lose no run time.",
+         engine.missed_switches},
         {"perfd_dropped_connections_total", "Clients of the socket that were refused or dropped at a limit.",
          server_dropped_connections(daemon->server)},
     };
-    for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
-        exposition_family(out, metrics[i].name, metrics[i].help);
-        buffer_add_text(out, metrics[i].name);
-        exposition_value(out, metrics[i].value, strstr(metrics[i].name, "_seconds"));
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
+        add_metric(out, metrics[i].name, metrics[i].help, metrics[i].value);
+    add_features(out, daemon);
     exposition_family(out, "perfd_build_info", "The daemon's version.");
     buffer_add_text(out, "perfd_build_info{version=\"" PACKAGE_VERSION "\"} 1\n");
 }

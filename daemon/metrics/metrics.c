@@ -62,18 +62,16 @@ static const struct config_section section = {
     sizeof(struct settings),
     (const struct config_key[]){
         {"Style", CONFIG_LIST, offsetof(struct settings, styles), "perfd",
-         "The names under which /metrics serves each cgroup's counts: perfd, cadvisor or both. With "
-         "cadvisor, "
-         "dashboards made for container_perf_events_total work. A fleet report by cgroup, unit, pod or "
-         "container "
-         "needs perfd.",
+         "The names under which /metrics serves each cgroup's counts: perfd, cadvisor or both. "
+         "With cadvisor, dashboards made for container_perf_events_total work. "
+         "A fleet report by cgroup, unit, pod or container needs perfd.",
          .check = check_style},
         {"Context", CONFIG_LIST, offsetof(struct settings, context), NULL,
          "The controllers' figures to read at each scrape, of cpu (throttling), memory, io and pressure.",
          .check = check_context},
         {"MaxCgroups", CONFIG_NUMBER, offsetof(struct settings, max_cgroups), "16384",
-         "How many cgroups have series of their own. The others' work goes to the nearest ancestor that has "
-         "one. "
+         "How many cgroups have series of their own. "
+         "The others' work goes to the nearest ancestor that has one. "
          "With 0, only the sums by unit, slice and namespace are served.",
          .max = 1 << 20},
         {"MaxSums", CONFIG_NUMBER, offsetof(struct settings, max_sums), "4096",
@@ -82,9 +80,8 @@ static const struct config_section section = {
          "For how long, at least, a removed cgroup's final value is served. Keep it above the scrape "
          "interval."},
         {"KeepSums", CONFIG_DURATION, offsetof(struct settings, keep_lasting_ns), "8d",
-         "For how long the sum of a service, slice or namespace is served after its last cgroup went, so "
-         "that a "
-         "job that runs every week adds to the same series."},
+         "For how long the sum of a service, slice or namespace is served after its last cgroup went, "
+         "so that a job that runs every week adds to the same series."},
         {0},
     },
 };

@@ -156,8 +156,7 @@ static const struct config_section section = {
          .check = check_folder},
         {"ContainerLogs", CONFIG_STRING, offsetof(struct settings, folders[SCAN_LOGS]), "/var/log/containers",
          "The kubelet's folder of links to container logs, whose listing gives the names of containers. "
-         "Empty "
-         "for none.",
+         "Empty for none.",
          .check = check_folder},
         {"DockerContainers", CONFIG_STRING, offsetof(struct settings, folders[SCAN_DOCKER]),
          "/var/lib/docker/containers",

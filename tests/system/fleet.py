@@ -1,0 +1,109 @@
+"""What the tests of events, names and metrics share."""
+
+import contextlib
+import ctypes
+import gzip
+import http.client
+import json
+import os
+import re
+import subprocess
+
+CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
+NOBODY = 65534
+LISTEN = ("--listen", "127.0.0.1:0")
+POD_UID = "0f5a1c2e-7b3d-4e6f-8a9b-0c1d2e3f4a5b"
+
+
+def private_mounts(binds=()):
+    """A preexec_fn that enters a mount namespace, and binds each (source, target) there."""
+    libc = ctypes.CDLL(None)
+
+    def enter():
+        assert libc.unshare(CLONE_NEWNS) == 0 and libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None) == 0
+        for source, target in binds:
+            assert libc.mount(bytes(source), bytes(target), None, MS_BIND, None) == 0
+    return enter
+
+
+def write_tree(top, files):
+    for name, text in files.items():
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_text(f"{text}\n")
+
+
+def assert_for_members_only(daemon, method, **parameters):
+    request = json.dumps({"method": method, "parameters": parameters}) + "\0"
+
+    def ask(group):
+        return subprocess.run(["socat", "-t60", "-", f"UNIX-CONNECT:{daemon.socket}"], input=request, text=True,
+                              capture_output=True, user=NOBODY, group=group, extra_groups=[])
+
+    assert list(json.loads(ask(daemon.socket.stat().st_gid).stdout.rstrip("\0"))) == ["parameters"]
+    assert "Permission denied" in ask(NOBODY).stderr
+
+
+def container_id():
+    return os.urandom(32).hex()
+
+
+class Runtimes:
+    """The folders of a kubelet and of Docker. None exists until something is written to it."""
+
+    def __init__(self, top):
+        self.pods, self.logs, self.docker = top / "log/pods", top / "log/containers", top / "docker/containers"
+        self.config = f"[Names]\nPodLogs={self.pods}\nContainerLogs={self.logs}\nDockerContainers={self.docker}\n"
+
+    def add_pod(self, namespace, pod, uid):
+        (self.pods / f"{namespace}_{pod}_{uid}").mkdir(parents=True)
+
+    def add_container(self, namespace, pod, container, cid):
+        self.logs.mkdir(parents=True, exist_ok=True)
+        (self.logs / f"{pod}_{namespace}_{container}-{cid}.log").symlink_to("0.log")
+
+    def add_docker(self, name, cid):
+        write_tree(self.docker, {f"{cid}/config.v2.json": json.dumps(
+            {"ID": cid, "Config": {"Env": ["PASSWORD=swordfish"], "Name": "wrong"}, "Name": f"/{name}"})})
+
+
+def address_of(daemon):
+    return daemon.call("GetStatus")["features"]["http"]["listen"]
+
+
+def fetch(address, path, method="GET", **headers):
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=120)) as connection:
+        connection.request(method, path, headers={name.replace("_", "-"): text for name, text in headers.items()})
+        response = connection.getresponse()
+        return response, response.read()
+
+
+class Scrape:
+    """One reply of /metrics. `samples` maps a name and its labels to the value."""
+
+    def __init__(self, address):
+        response, body = fetch(address, "/metrics", Accept_Encoding="gzip")
+        assert response.status == 200, body
+        self.wire_bytes, self.text = len(body), gzip.decompress(body).decode()
+        self.samples = {}
+        for line in self.text.split("\n")[:-1]:
+            if not line.startswith("#"):
+                series, value = line.rsplit(" ", 1)
+                labels = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', series)
+                key = series.partition("{")[0], frozenset((name, unescape(text)) for name, text in labels)
+                assert key not in self.samples, line
+                self.samples[key] = int(value) if value.isdigit() else float(value)
+
+    def find(self, metric, **labels):
+        return [(dict(has), value) for (name, has), value in self.samples.items()
+                if name == metric and has >= set(labels.items())]
+
+    def value(self, metric, **labels):
+        (_, value), = self.find(metric, **labels)
+        return value
+
+    def by(self, kind, event="cpu-time"):
+        return {labels[kind]: value for labels, value in self.find(f"perfd_{kind}_events_total", event=event)}
+
+
+def unescape(text):
+    return re.sub(r"\\(.)", lambda match: match[1].replace("n", "\n"), text)
