@@ -5,6 +5,7 @@
 
 #define SEPARATORS " \t,"
 #define MAX_ITEMS 4096
+#define MAX_JOINED_BYTES 65536
 
 static int parse_boolean(const char *text, bool *value, struct reason *reason)
 {
@@ -69,23 +70,28 @@ static int check(const struct config_key *key, const char *text, struct reason *
     return key->check && *text ? key->check(text, reason) : 0;
 }
 
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
+/* `text` begins with a quotation mark. Returns the size of what it encloses. */
+static ssize_t quoted_size(const char *text, struct reason *reason)
+{
+    const char *end = strchr(text + 1, *text);
+    return end ? end - text - 1 : reason_set(reason, -EINVAL, "a quotation mark is not closed");
+}
+
 static int assign_string(const struct config_key *key, char **field, const char *text, struct reason *reason)
 {
-    size_t size = strlen(text);
-    bool quoted = size >= 2 && text[0] == '"' && strchr(text + 1, '"') == text + size - 1;
-    AUTO(freep) char *bare = quoted ? strndup(text + 1, size - 2) : strdup(text);
-    if (!bare)
-        return reason_set(reason, -ENOMEM, "%m");
-    int r = check(key, bare, reason);
-    if (r < 0)
-        return r;
-
     AUTO(buffer_release) struct buffer value = {0};
     if (key->type == CONFIG_JOINED && *field)
-        buffer_printf(&value, "%s%s", *field, *bare ? "," : "");
-    buffer_add_text(&value, bare);
+        buffer_printf(&value, "%s%s", *field, *text ? "," : "");
+    buffer_add_text(&value, text);
     if (value.failed)
         return reason_set(reason, -ENOMEM, "%m");
+    if (value.size > MAX_JOINED_BYTES)
+        return reason_set(reason, -E2BIG, "its lines add up to over %d bytes", MAX_JOINED_BYTES);
     free(*field);
     *field = value.size ? buffer_take(&value) : NULL;
     return 0;
@@ -101,11 +107,11 @@ static int assign_list(const struct config_key *key, char ***field, const char *
     size_t capacity = count + 1;
 
     while (*(text += strspn(text, SEPARATORS))) {
-        bool quoted = *text == '"';
+        bool quoted = is_quote(*text);
+        ssize_t size = quoted ? quoted_size(text, reason) : (ssize_t)strcspn(text, SEPARATORS);
+        if (size < 0)
+            return (int)size;
         text += quoted;
-        size_t size = strcspn(text, quoted ? "\"" : SEPARATORS);
-        if (quoted && !text[size])
-            return reason_set(reason, -EINVAL, "a quotation mark is not closed");
         if (size == 0 || count == MAX_ITEMS)
             return reason_set(reason, -EINVAL, "a list holds up to %d items, none of them empty", MAX_ITEMS);
         AUTO(freep) char *item = strndup(text, size);
@@ -121,22 +127,35 @@ static int assign_list(const struct config_key *key, char ***field, const char *
     return 0;
 }
 
-int config_value_assign(const struct config_key *key, void *field, const char *text, struct reason *reason)
+static int assign_single(const struct config_key *key, void *field, const char *text, struct reason *reason)
 {
-    if (key->type == CONFIG_LIST)
-        return assign_list(key, field, text, reason);
+    int r = check(key, text, reason);
+    if (r < 0)
+        return r;
     if (key->type == CONFIG_STRING || key->type == CONFIG_JOINED)
         return assign_string(key, field, text, reason);
-
     if (!*text && !(text = key->initial)) {
         config_value_clear(key, field);
         return 0;
     }
-    int r = check(key, text, reason);
-    if (r < 0)
-        return r;
     return key->type == CONFIG_BOOLEAN ? parse_boolean(text, field, reason)
                                        : assign_quantity(key, field, text, reason);
+}
+
+int config_value_assign(const struct config_key *key, void *field, const char *text, struct reason *reason)
+{
+    if (key->type == CONFIG_LIST)
+        return assign_list(key, field, text, reason);
+    if (!is_quote(*text))
+        return assign_single(key, field, text, reason);
+
+    ssize_t size = quoted_size(text, reason);
+    if (size < 0)
+        return (int)size;
+    if (text[size + 2])
+        return reason_set(reason, -EINVAL, "text follows the closing quotation mark");
+    AUTO(freep) char *bare = strndup(text + 1, size);
+    return bare ? assign_single(key, field, bare, reason) : reason_set(reason, -ENOMEM, "%m");
 }
 
 void config_value_clear(const struct config_key *key, void *field)
@@ -167,7 +186,8 @@ void config_value_write(const struct config_key *key, const void *field, struct 
         break;
     case CONFIG_LIST:
         for (char *const *first = *(char **const *)field, *const *item = first; *item; item++) {
-            const char *quote = strpbrk(*item, SEPARATORS) || strchr("#;", **item) ? "\"" : "";
+            bool plain = !strpbrk(*item, SEPARATORS) && !strchr("#;\"'", **item);
+            const char *quote = plain ? "" : strchr(*item, '"') ? "'" : "\"";
             buffer_printf(out, "%s%s%s%s", item == first ? "" : " ", quote, *item, quote);
         }
         break;

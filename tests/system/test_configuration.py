@@ -56,6 +56,17 @@ def test_check_config_names_file_line_and_cause(tmp_path, text, cause):
     assert f"{drop_in}:3: " in done.stderr and cause in done.stderr
 
 
+@pytest.mark.parametrize("line, copies, cause", [
+    ("# padding", 110_000, "larger than the limit of 1 MiB"),
+    ("Exclude=/a", 4097, ":4098: Exclude: a list holds up to 4096 items"),
+    (f"Events=page-faults,{' ' * 1000}cpu-time", 65, ":66: Events: its lines add up to over 65536 bytes"),
+], ids=["file", "list", "events"])
+def test_limits(tmp_path, line, copies, cause):
+    (tmp_path / "perfd.conf").write_text("[Counting]\n" + f"{line}\n" * copies)
+    done = perfd("--config", tmp_path / "perfd.conf", "--check-config")
+    assert done.returncode == 1 and cause in done.stderr
+
+
 def test_a_named_file_must_exist_and_wrong_usage_is_2(tmp_path):
     done = perfd("--config", tmp_path / "missing", "--check-config")
     assert done.returncode == 1 and "missing: No such file" in done.stderr

@@ -68,6 +68,8 @@ static void test_mistakes_name_their_line(void **state)
         {"[Sample]\nCount=1001", "file:2: Count: 1001 is above the maximum of 1000"},
         {"[Sample]\nMaxAge=5ms", "file:2: MaxAge: 5ms is below the minimum of 1s"},
         {"[Sample]\nPaths=\"/a", "file:2: Paths: a quotation mark is not closed"},
+        {"[Sample]\nName='a #b'", "file:2: Name: a quotation mark is not closed"},
+        {"[Sample]\nName=\"a\" b", "file:2: Name: text follows the closing quotation mark"},
     };
     struct reason reason;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -90,6 +92,14 @@ static void test_long_lines(void **state)
     struct reason reason;
     assert_null(sample_read(buffer_string(&text), text.size, &reason));
     assert_string_equal(reason.text, "file:2: the line is over 65536 bytes long");
+}
+
+static void test_quotes_change_nothing(void **state)
+{
+    AUTO(freep) char *bare = dump_of("[Sample]\nOn=no\nCount=12\nSize=\nName=a b\nPaths=/x /y");
+    AUTO(freep)
+    char *quoted = dump_of("[Sample]\nOn='no'\nCount=\"12\"\nSize=''\nName='a b'\nPaths='/x',\"/y\"");
+    assert_string_equal(quoted, bare);
 }
 
 /* In the pattern, ~ is where spaces may stray, and capitals may be in either case. */
@@ -149,6 +159,7 @@ int main(void)
         cmocka_unit_test(test_later_assignments),
         cmocka_unit_test(test_mistakes_name_their_line),
         cmocka_unit_test(test_long_lines),
+        cmocka_unit_test(test_quotes_change_nothing),
         cmocka_unit_test(test_the_way_of_typing_changes_nothing),
         cmocka_unit_test(test_cadvisor),
     };
