@@ -79,7 +79,7 @@ def test_work_on_a_cpu_that_left_and_returned_is_counted(service, tree):
 def test_who_may_do_what(service):
     member = {"user": "nobody", "group": "nogroup", "extra_groups": ["perfd", "adm"]}
     assert json.loads(service.ctl("counts", "--json", **member).stdout)["cgroups"]
-    assert "root" in service.ctl("reload", status=1, **member).stderr
+    assert "no permission" in service.ctl("reload", status=1, **member).stderr
     assert "perfd" in service.ctl("counts", status=1, **{**member, "extra_groups": ["adm"]}).stderr
     service.configure("[Daemon]\nAdminGroup=adm")
     service.ctl("reload", **member)
