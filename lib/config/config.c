@@ -124,6 +124,8 @@ int config_set(struct config *config, const char *section, const char *key, cons
     if (!found)
         return refuse_key(config, values->section, key, reason);
 
+    if (strcmp(value, "\"\"") == 0 || strcmp(value, "''") == 0)
+        value = "";
     void *field = values->fields + found->offset;
     bool *assigned = &values->assigned[found - values->section->keys];
     if (!*assigned || !*value)
