@@ -37,8 +37,10 @@ int complain(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    AUTO(buffer_release) struct buffer line = {0};
+    /* It has room for every byte's escape, so that no message needs memory. */
+    char room[4 * sizeof message + 1];
+    struct buffer line = {room, 0, sizeof room};
     text_add_printable(&line, message, strlen(message));
-    fprintf(stderr, "perfctl: %s\n", buffer_string(&line) ?: "out of memory");
+    fprintf(stderr, "perfctl: %s\n", buffer_string(&line));
     return EXIT_FAILURE;
 }
