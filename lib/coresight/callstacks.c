@@ -40,6 +40,11 @@ struct cached_frame {
     int frame; /* plus one */
 };
 
+struct running {
+    struct thread *thread;
+    const struct task *task;
+};
+
 struct callstacks {
     const struct recording *recording;
     struct stacks *stacks;
@@ -47,7 +52,7 @@ struct callstacks {
     struct buffer name;
     int error;
     struct cached_frame frames[CACHED_FRAMES];
-    struct thread *running[]; /* on each unit */
+    struct running running[]; /* on each unit */
 };
 
 struct callstacks *callstacks_new(const struct recording *recording, struct stacks *stacks)
@@ -230,6 +235,7 @@ static void follow_exception(struct callstacks *self, struct thread *thread, con
 /* A thread that changes its name keeps its callers. */
 static void name_thread(struct callstacks *self, struct thread *thread, const struct task *task)
 {
+    flush(self, thread);
     char pid[16], tid[16];
     snprintf(pid, sizeof pid, "%d", task->pid);
     snprintf(tid, sizeof tid, "%d", task->tid);
@@ -258,17 +264,18 @@ static struct thread *thread_of(struct callstacks *self, const struct task *task
         thread->arrival = ARRIVE_LOST;
         thread->leaf = NO_FRAME;
     }
-    if (thread->task != task)
-        name_thread(self, thread, task);
     return thread;
 }
 
 int callstacks_add(struct callstacks *self, const struct fragment *fragment, const struct step *steps,
                    size_t count)
 {
-    struct thread **running = &self->running[fragment->unit - self->recording->units];
+    struct running *running = &self->running[fragment->unit - self->recording->units];
     for (const struct step *step = steps; !self->error && step < steps + count; step++) {
-        struct thread *thread = *running;
+        struct thread *thread = running->thread;
+        /* A switch can come early, while the thread still runs elsewhere under its old name. */
+        if (step_is_execution(step) && thread->task != running->task)
+            name_thread(self, thread, running->task);
         if (step->type == STEP_RANGE) {
             follow_range(self, thread, step);
         } else if (step->type == STEP_EXCEPTION) {
@@ -279,7 +286,7 @@ int callstacks_add(struct callstacks *self, const struct fragment *fragment, con
             thread->arrival = step->gap ? ARRIVE_LOST : thread->arrival;
         }
         if (step->type == STEP_TASK)
-            *running = step->task ? thread_of(self, step->task) : NULL;
+            *running = (struct running){step->task ? thread_of(self, step->task) : NULL, step->task};
     }
     return self->error;
 }

@@ -54,7 +54,7 @@ static int next_batch(struct decoder *decoder, struct lane *lane, struct reason 
     if (r < 0)
         return r;
     struct heap_entry place = place_of(decoder, lane, lane->batch.steps);
-    if (resumed && lane->batch.steps->type != STEP_RANGE)
+    if (resumed && !step_is_execution(lane->batch.steps))
         place.key = 0;
     return heap_push(&decoder->merging, place);
 }
@@ -68,7 +68,6 @@ static int enqueue(struct decoder *decoder, struct fragment *fragment, struct re
             free(fragment);
             return r;
         }
-        decoder->totals->queues++;
     }
     queue_add(lane->queue, fragment);
     decoder->n_queued++;
@@ -99,7 +98,7 @@ static void count(struct decode_totals *totals, struct lane *lane, const struct 
     lane->gaps = step->type == STEP_RANGE || step->type == STEP_TASK ? 0 : lane->gaps | 1U << gap;
 }
 
-/* Hands out the first lane's steps until another's are older. Only instructions wait: a thread's trace end
+/* Hands out the first lane's steps until another's are older. Only execution waits: a thread's trace end
  * must not, or the thread could be seen to start on another CPU first. */
 static int advance(struct decoder *decoder, struct reason *reason)
 {
@@ -109,7 +108,7 @@ static int advance(struct decoder *decoder, struct reason *reason)
     struct heap_entry place = {0};
     for (; step < lane->batch.end; step++) {
         place = place_of(decoder, lane, step);
-        if (rival && step->type == STEP_RANGE && heap_precedes(rival, &place))
+        if (rival && step_is_execution(step) && heap_precedes(rival, &place))
             break;
         count(decoder->totals, lane, step);
     }

@@ -15,7 +15,6 @@ struct decode_hooks {
 struct decode_totals {
     uint64_t instructions;
     uint64_t gaps[GAP_COUNT]; /* one with two causes counts twice */
-    size_t queues;            /* CPUs that had trace */
 };
 
 /* `reason` is set unless the error is -ENOMEM or a hook's. The recording's own damage is left to the caller.

@@ -8,6 +8,8 @@
 struct coverage {
     uint64_t position; /* the bytes before it are in some fragment */
     bool reported, formatted;
+    int32_t starter; /* the thread that ran when tracing last started */
+    bool mixed;      /* another has run since, so an AUX record names just one of several */
 };
 
 struct fragments {
@@ -98,6 +100,8 @@ static int hold_reported(struct fragments *fragments, const struct perfdata_item
     if (fragment.stream && size) {
         struct coverage *coverage = &fragments->streams[fragment.stream - recording->streams];
         coverage->formatted = fragment.formatted;
+        if (coverage->mixed)
+            fragment.pid = fragment.tid = -1;
         int r = hold_unreported(fragments, fragment.stream, fragment.start, stamp);
         if (r < 0)
             return r;
@@ -109,6 +113,17 @@ static int hold_reported(struct fragments *fragments, const struct perfdata_item
     return fragment.start < fragment.end || cut ? hold(fragments, &fragment) : 0;
 }
 
+static void note_thread(struct fragments *fragments, const struct perfdata_item *item)
+{
+    const struct stream *stream = recording_stream(fragments->recording, item->id.cpu, item->id.tid);
+    if (!stream || stream->cpu < 0)
+        return;
+    struct coverage *coverage = &fragments->streams[stream - fragments->recording->streams];
+    bool start = item->record->header.type == PERF_RECORD_ITRACE_START;
+    coverage->mixed = !start && (coverage->mixed || item->id.tid != coverage->starter);
+    coverage->starter = start ? item->id.tid : coverage->starter;
+}
+
 static int read_record(struct fragments *fragments, struct reason *reason)
 {
     const struct recording *recording = fragments->recording;
@@ -116,7 +131,11 @@ static int read_record(struct fragments *fragments, struct reason *reason)
     int r = perfdata_cursor_next(fragments->cursor, &item, reason);
     if (r > 0 && item.offset < recording->end) {
         uint64_t stamp = recording_stamp(&item, &fragments->latest);
-        if (item.record->header.type != PERF_RECORD_AUX)
+        uint32_t type = item.record->header.type;
+        if (type == PERF_RECORD_ITRACE_START || type == PERF_RECORD_SWITCH ||
+            type == PERF_RECORD_SWITCH_CPU_WIDE)
+            note_thread(fragments, &item);
+        if (type != PERF_RECORD_AUX)
             return 0;
         fragments->latest_aux = MAX(fragments->latest_aux, stamp);
         return hold_reported(fragments, &item, stamp);

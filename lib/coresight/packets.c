@@ -8,6 +8,7 @@ struct lister {
     const struct packet_hooks *hooks;
     const struct fragment *fragment;
     struct opencsd *decoder; /* the fragment's */
+    bool skipping;
     struct source source;
     struct opencsd decoders[]; /* one for each unit */
 };
@@ -23,11 +24,16 @@ DEFINE_CLEANUP(struct lister *, lister_free)
 static void take_packet(const void *context, ocsd_datapath_op_t operation, ocsd_trc_index_t index,
                         const void *packet, uint32_t size, const uint8_t *bytes)
 {
-    const struct lister *lister = context;
+    struct lister *lister = (struct lister *)context;
     char text[512];
-    if (operation == OCSD_OP_DATA &&
-        ocsd_pkt_str(lister->decoder->protocol, packet, text, sizeof text) == OCSD_OK)
+    if (operation != OCSD_OP_DATA ||
+        ocsd_pkt_str(lister->decoder->protocol, packet, text, sizeof text) != OCSD_OK)
+        return;
+    /* Bytes before a synchronisation come eight at a time, and get one line. */
+    bool skipping = strstr(text, "NOT_SYNC") || strstr(text, "NOTSYNC");
+    if (!skipping || !lister->skipping)
         lister->hooks->packet(lister->hooks->context, lister->fragment, index, text);
+    lister->skipping = skipping;
 }
 
 static void report_gap(const struct lister *lister, enum gap gap)
@@ -52,6 +58,7 @@ static int list_fragment(struct lister *lister, const struct fragment *fragment,
 
     hooks->fragment(hooks->context, fragment);
     lister->fragment = fragment;
+    lister->skipping = false;
     decoder->index = 0;
     report_gap(lister, fragment->before);
     source_start(&lister->source, lister->recording, fragment);

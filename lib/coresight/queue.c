@@ -22,6 +22,9 @@ struct queue {
     bool started, finished; /* the first fragment */
     bool fed;               /* some of its bytes, other than padding */
     bool guest;             /* a virtual machine's kernel runs, whose code is not ours */
+    bool watching;          /* its packets, for timestamps */
+    bool switching;         /* to `pid` and `tid`, which `task` has yet to follow */
+    int32_t pid, tid;
     const struct task *task;
     uint64_t stamp;     /* the moment for questions about tasks and maps */
     uint64_t timestamp; /* 0 until the fragment has had one */
@@ -48,8 +51,22 @@ static void add_break(struct queue *queue, enum gap gap)
     add(queue, (struct step){STEP_BREAK, .gap = gap});
 }
 
-static const struct code_mapping *mapping_at(const struct queue *queue, uint64_t address)
+static void settle_task(struct queue *queue)
 {
+    const struct task *task = tasks_get(queue->recording->tasks, queue->pid, queue->tid, queue->stamp);
+    queue->switching = false;
+    if (!task || (task != queue->task && opencsd_forget_code(&queue->decoder) < 0))
+        queue->error = -ENOMEM;
+    else if (task != queue->task)
+        add(queue, (struct step){STEP_TASK, .task = queue->task = task});
+}
+
+static const struct code_mapping *mapping_at(struct queue *queue, uint64_t address)
+{
+    if (queue->switching)
+        settle_task(queue);
+    if (queue->error)
+        return NULL;
     return queue->guest ? NULL : tasks_mapping(queue->recording->tasks, queue->task, address, queue->stamp);
 }
 
@@ -70,15 +87,6 @@ static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_sp
     return size;
 }
 
-static void switch_to(struct queue *queue, int32_t pid, int32_t tid)
-{
-    const struct task *task = tasks_get(queue->recording->tasks, pid, tid, queue->stamp);
-    if (!task || (task != queue->task && opencsd_forget_code(&queue->decoder) < 0))
-        queue->error = -ENOMEM;
-    else if (task != queue->task)
-        add(queue, (struct step){STEP_TASK, .task = queue->task = task});
-}
-
 /* Context ids are those of the host's pid namespace. A thread's own buffer overrules one that is unknown. */
 static void follow_context(struct queue *queue, const ocsd_pe_context *context)
 {
@@ -88,14 +96,19 @@ static void follow_context(struct queue *queue, const ocsd_pe_context *context)
                                               (queue->recording->config & CS_ETM_CONTEXT_ID_EL2));
     queue->guest = at_el2 && context->el_valid && context->exception_level == ocsd_EL1;
 
-    int32_t tid = queue->task->tid;
+    int32_t tid = queue->tid;
     if (at_el2 ? context->vmid_valid : context->ctxt_id_valid) {
         uint32_t id = at_el2 ? context->vmid : context->context_id;
         tid = (int32_t)(unit->kind == CS_ETM_V3 ? id >> ARM32_ASID_BITS : id);
         if (fragment->stream->cpu < 0 && !tasks_find(queue->recording->tasks, tid, queue->stamp))
             tid = fragment->tid;
     }
-    switch_to(queue, tid == fragment->tid ? fragment->pid : tid, tid);
+    queue->pid = tid == fragment->tid ? fragment->pid : tid;
+    queue->tid = tid;
+    /* The library holds a context back until code runs, maybe past an exec. So the stamp is that code's. */
+    queue->switching = true;
+    if (!queue->watching)
+        settle_task(queue);
 }
 
 static enum branch_kind branch_of(const ocsd_generic_trace_elem *element)
@@ -155,7 +168,9 @@ static void set_timestamp(struct queue *queue, uint64_t timestamp)
     for (size_t i = 0; timestamp && !queue->timestamp && i < queue->n_steps; i++)
         queue->steps[i].timestamp = timestamp;
     queue->timestamp = timestamp ?: queue->timestamp;
-    set_stamp(queue, timestamp);
+    /* watch_packet() may have seen a later one already. */
+    if (!queue->watching)
+        set_stamp(queue, timestamp);
 }
 
 static enum gap gap_of(unsync_info_t cause)
@@ -226,8 +241,9 @@ int queue_new(struct recording *recording, const struct unit *unit, struct queue
         return -ENOMEM;
     queue->recording = recording;
     queue->unit = unit;
-    bool watch = recording->kernel_time && unit->registers->kind != CS_ETM_V3;
-    struct opencsd_hooks hooks = {take_element, read_code, watch ? watch_packet : NULL, mark_damage, queue};
+    queue->watching = recording->kernel_time && unit->registers->kind != CS_ETM_V3;
+    struct opencsd_hooks hooks = {take_element, read_code, queue->watching ? watch_packet : NULL, mark_damage,
+                                  queue};
     int r = opencsd_open(&queue->decoder, unit->registers, &hooks, reason);
     if (r == 0)
         *made = TAKE(queue);
@@ -267,7 +283,9 @@ static void start_fragment(struct queue *queue)
     queue->stamp = fragment->stamp;
     queue->earlier_timestamp = queue->timestamp ?: queue->earlier_timestamp;
     queue->timestamp = 0;
-    switch_to(queue, fragment->pid, fragment->tid);
+    queue->pid = fragment->pid;
+    queue->tid = fragment->tid;
+    settle_task(queue);
     add_break(queue, fragment->before);
 }
 

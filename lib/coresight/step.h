@@ -45,6 +45,11 @@ struct step {
     };
 };
 
+static inline bool step_is_execution(const struct step *step)
+{
+    return step->type == STEP_RANGE || step->type == STEP_EXCEPTION;
+}
+
 static inline uint64_t step_last(const struct step *step)
 {
     return step->end - step->last_size;
