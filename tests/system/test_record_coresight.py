@@ -1,16 +1,17 @@
 """Recording CoreSight trace, against a sysfs tree and rings that the test builds."""
 
-import json
 import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness import BUILD, PERFCTL, SHARED
+from decoding import branches, lines, perf_branches
+from etm import container
+from etm.session import Session, Setup
+from harness import BUILD
 from recordings import perf
 
-THREADS = SHARED / "coresight/threads"
 ETM4 = {"trcidr/trcidr0": "0x28000ea1", "trcidr/trcidr1": "0x4100f422", "trcidr/trcidr2": "0x20001088",
         "trcidr/trcidr8": "0x0", "mgmt/trcauthstatus": "0x8c"}
 ETE = ETM4 | {"mgmt/trcdevarch": "0x47705a13", "ts_source": "1"}
@@ -75,19 +76,40 @@ def test_what_the_hardware_lacks_is_named(record, event, units, message):
         record(event, units=units)
 
 
-@pytest.mark.parametrize("name, layout", [("pt_cpu_fmt", "per-thread"), ("percpu_fmt_ts", "per-cpu")])
-def test_trace_that_went_through_the_rings_decodes(record, name, layout):
-    if not THREADS.exists():
-        pytest.skip(f"needs the captures in {THREADS}")
-    source, symfs = THREADS / f"{name}.data", str(THREADS / "symfs")
-    data = record("cs_etm//", layout, source=source)
+LAYOUTS = {"per-thread": Setup("thread", cpus=2), "per-cpu": Setup("cpu", clock="counter", ids="cid", cpus=2)}
 
-    def branches(path):
-        return sorted(perf("script", path, "--symfs", symfs, "--itrace=b", "-F", "ip,addr").splitlines())
 
-    assert branches(data) == branches(source) != []
-    decoded = subprocess.run([PERFCTL, "decode", "-i", data, "--symfs", symfs, "--itrace=b", "--json"],
-                             capture_output=True, check=True).stdout.splitlines()
-    found = [(b["tid"], b["cpu"], int(b["from"], 16), int(b["to"], 16)) for b in map(json.loads, decoded)]
-    truth = [line.split() for line in (THREADS / "truth.txt").read_text().splitlines()]
-    assert sorted(found) == sorted((int(t[0]), int(t[1]), int(t[2], 16), int(t[3], 16)) for t in truth)
+def traced(layout, slices):
+    """Two processes take turns on two CPUs. Each slice fits a ring, and together they wrap it many times."""
+    session = Session(LAYOUTS[layout])
+    threads = [session.start(pid, session.program(f"/bin/p{pid}", syscalls=False)) for pid in (100, 200)]
+    for _ in range(slices):
+        session.run(session.rng.choice(threads), session.rng.randrange(2), 4)
+    return session, threads[0]
+
+
+def through_rings(record, layout, session, folder):
+    """Returns the options that decode the recording."""
+    _, source, *options = session.write(folder / "traced")
+    return ["-i", record("cs_etm//", layout, source=source), *options]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_trace_that_went_through_the_rings_decodes(record, layout, tmp_path):
+    session, _ = traced(layout, 60)
+    options = through_rings(record, layout, session, tmp_path)
+    assert branches(lines(*options)) == session.truth.branches
+    by_perf = sorted(perf_branches(*options))
+    assert by_perf == sorted(perf_branches(*session.write(tmp_path / "traced"))) and len(by_perf) > 100
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_full_buffer_is_a_marked_gap(record, layout, tmp_path):
+    session, thread = traced(layout, 10)
+    before = list(session.truth.branches)
+    session.report(thread, 1, session.frame(1, session.trace(thread, 1, 200))[:96], container.TRUNCATED)
+    session.truth.branches.clear()
+    session.run(thread, 1, 4)
+    samples, after = lines(*through_rings(record, layout, session, tmp_path)), session.truth.branches
+    assert branches(samples[:len(before)]) == before and branches(samples[-len(after):]) == after
+    assert [(i, s["gap"]) for i, s in enumerate(samples) if "gap" in s] == [(len(samples) - len(after) - 1, "truncated")]
