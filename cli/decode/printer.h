@@ -11,5 +11,5 @@ struct printer *printer_new(struct output *output, bool json);
 void printer_free(struct printer *printer);
 DEFINE_CLEANUP(struct printer *, printer_free)
 
-/* Suits sample_options.take. A failure goes to the output's `error`. */
-void printer_print(void *printer, const struct sample *sample);
+/* Suits sample_options.take, with the printer as context. A failure goes to the output's `error`. */
+void printer_print(void *context, const struct sample *sample);

@@ -1,5 +1,7 @@
 #include "lib/coresight/callstacks.h"
 
+#include <assert.h>
+
 #include "lib/symbols/demangle.h"
 
 #define CACHED_FRAMES 16384
@@ -273,6 +275,7 @@ int callstacks_add(struct callstacks *self, const struct fragment *fragment, con
     struct running *running = &self->running[fragment->unit - self->recording->units];
     for (const struct step *step = steps; !self->error && step < steps + count; step++) {
         struct thread *thread = running->thread;
+        assert(thread || !step_is_execution(step));
         /* A switch can come early, while the thread still runs elsewhere under its old name. */
         if (step_is_execution(step) && thread->task != running->task)
             name_thread(self, thread, running->task);

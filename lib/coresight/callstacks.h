@@ -9,9 +9,9 @@ struct callstacks;
 
 /* `stacks` stays the caller's. NULL if out of memory. */
 struct callstacks *callstacks_new(const struct recording *recording, struct stacks *stacks);
-void callstacks_free(struct callstacks *callstacks);
+void callstacks_free(struct callstacks *self);
 DEFINE_CLEANUP(struct callstacks *, callstacks_free)
 
 /* The profile is complete after each fragment's last step. */
-int callstacks_add(struct callstacks *callstacks, const struct fragment *fragment, const struct step *steps,
+int callstacks_add(struct callstacks *self, const struct fragment *fragment, const struct step *steps,
                    size_t count);

@@ -6,7 +6,7 @@
 
 struct queue;
 
-int queue_new(struct recording *recording, const struct unit *unit, struct queue **queue,
+int queue_new(struct recording *recording, const struct unit *unit, struct queue **made,
               struct reason *reason);
 void queue_free(struct queue *queue);
 

@@ -60,7 +60,7 @@ struct recording {
 
 /* `fd` stays the caller's. Damage among the records does not fail this, so that what precedes it is decoded.
  */
-int recording_open(int fd, const struct recording_options *options, struct recording **recording,
+int recording_open(int fd, const struct recording_options *options, struct recording **opened,
                    struct reason *reason);
 void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording *, recording_free)

@@ -13,7 +13,7 @@ const KINDS = [
 ];
 
 const byId = id => document.getElementById(id);
-const {strings, frames, calls, sides} = JSON.parse(byId("profile").textContent);
+const {strings, frames: functions, calls, sides} = JSON.parse(byId("profile").textContent);
 const compared = sides.length > 1;
 const graph = byId("graph");
 
@@ -21,7 +21,7 @@ const graph = byId("graph");
 const count = calls.length / 2;
 const frameOf = call => calls[2 * call];
 const depthOf = call => calls[2 * call + 1];
-const nameOf = call => (call ? strings[frames[frameOf(call)][0]] : "all");
+const nameOf = call => (call ? strings[functions[frameOf(call)][0]] : "all");
 const callers = new Int32Array(count);
 const ends = new Int32Array(count).fill(count);
 const view = {side: 0, zoom: 0, matches: []};
@@ -60,7 +60,7 @@ function colour(call) {
     let hash = 0;
     for (const character of nameOf(call).slice(0, 64))
         hash = (hash * 31 + character.codePointAt(0)) % 65521;
-    return kindColour(KINDS[call ? frames[frameOf(call)][2] : KINDS.length - 1], hash);
+    return kindColour(KINDS[call ? functions[frameOf(call)][2] : KINDS.length - 1], hash);
 }
 
 function box(call, left, width) {
@@ -112,7 +112,7 @@ function amount(side, call) {
 function describe(element) {
     if (element.dataset.call === undefined)
         return;
-    const call = Number(element.dataset.call), file = call ? strings[frames[frameOf(call)][1]] : "";
+    const call = Number(element.dataset.call), file = call ? strings[functions[frameOf(call)][1]] : "";
     const details = (compared ? `${amount(1, call)} \u2192 ` : "") + amount(0, call) + (file && ` in ${file}`);
     byId("name").textContent = nameOf(call);
     byId("details").textContent = details;
@@ -132,7 +132,7 @@ function matcher(text) {
 
 function search() {
     const text = byId("search").value, matches = matcher(text);
-    view.matches = text ? frames.map(frame => matches(strings[frame[0]])) : [];
+    view.matches = text ? functions.map(frame => matches(strings[frame[0]])) : [];
     let matched = 0;
     for (let call = 1; call < count;) {
         const hit = view.matches[frameOf(call)];

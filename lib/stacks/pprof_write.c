@@ -102,7 +102,7 @@ static void put_info(struct writer *writer, const struct stacks_info *info, bool
 /* A frame is a function and a location. A file is a mapping, numbered after its name's string. */
 static int put_frames(struct writer *writer, const struct stacks *stacks)
 {
-    AUTO(freep) bool *mapped = calloc(stacks->strings.count, sizeof *mapped);
+    AUTO(freep) bool *mapped = calloc(stacks->strings.count + 1, sizeof *mapped);
     if (!mapped)
         return -ENOMEM;
     for (size_t i = 0; i < stacks->frames.count; i++) {

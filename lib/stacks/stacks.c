@@ -1,5 +1,7 @@
 #include "lib/stacks/stacks.h"
 
+#include <assert.h>
+
 #include "lib/stacks/tables.h"
 
 struct stacks *stacks_new(const struct stacks_info *info)
@@ -89,6 +91,7 @@ int stacks_extend_labels(struct stacks *stacks,
                                           void *context),
                          void *context)
 {
+    assert(stacks->strings.count > 0);
     /* Adding strings moves them, so the old ones are read from a copy. */
     AUTO(intern_release) struct intern strings = {0}, sets = {0};
     for (size_t i = 0; i < stacks->strings.count; i++)

@@ -295,7 +295,8 @@ def test_older_units_follow_arm_and_thumb_code(idr, arm_atoms, thumb_atoms, tmp_
     """Two processes have loops at one address: nop, bne in Arm code, and nop.w, nop, bne in Thumb."""
     session = Session(Setup(cpus=1))
     session.units = [(container.V3, [0, 0x10, 0, idr])]
-    for pid, code, thumb, atoms in (100, "00f020e3 fdffff1a", 0, arm_atoms), (200, "aff30080 00bf fbd1", 1, thumb_atoms):
+    loops = (100, "00f020e3 fdffff1a", 0, arm_atoms), (200, "aff30080 00bf fbd1", 1, thumb_atoms)
+    for pid, code, thumb, atoms in loops:
         thread = session.start(pid, session.program(f"/bin/p{pid}", 0x8000))
         address, flags = struct.pack("<I", 0x8000 | thumb), b"\x21"
         sync = bytes(5) + b"\x80\x08" + (address + flags if idr >> 8 & 15 == 3 else flags + address)

@@ -112,4 +112,4 @@ def test_full_buffer_is_a_marked_gap(record, layout, tmp_path):
     session.run(thread, 1, 4)
     samples, after = lines(*through_rings(record, layout, session, tmp_path)), session.truth.branches
     assert branches(samples[:len(before)]) == before and branches(samples[-len(after):]) == after
-    assert [(i, s["gap"]) for i, s in enumerate(samples) if "gap" in s] == [(len(samples) - len(after) - 1, "truncated")]
+    assert {i: s["gap"] for i, s in enumerate(samples) if "gap" in s} == {len(samples) - len(after) - 1: "truncated"}
