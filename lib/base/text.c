@@ -55,10 +55,25 @@ static void add_escape(struct buffer *out, unsigned char byte, unsigned escapes)
         buffer_add(out, (char[]){'\\', (char)byte}, 2);
 }
 
+/* Passes over blocks that no form escapes, as nearly all names are. */
+static const char *skip_plain(const char *at, const char *end)
+{
+    for (signed char block __attribute__((vector_size(16))); (size_t)(end - at) >= sizeof block;
+         at += sizeof block) {
+        memcpy(&block, at, sizeof block);
+        block = (block < 0x20) | (block == 0x7f) | (block == '"') | (block == '\\');
+        uint64_t halves[2];
+        memcpy(halves, &block, sizeof halves);
+        if (halves[0] | halves[1])
+            break;
+    }
+    return at;
+}
+
 static inline void add_escaped(struct buffer *out, const char *bytes, size_t size, unsigned escapes)
 {
     const char *run = bytes, *end = bytes + size;
-    for (const char *at = bytes; at < end;) {
+    for (const char *at = skip_plain(bytes, end); at < end;) {
         size_t step = sequence_size(at, end);
         if (!needs_escape(at, step, escapes)) {
             at += step;

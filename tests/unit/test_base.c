@@ -36,6 +36,7 @@ static void test_any_bytes_become_text_and_come_back(void **state)
 {
     static const char *const pieces[] = {"a",
                                          "f",
+                                         "system.slice/",
                                          "0",
                                          "\"",
                                          "\\",
