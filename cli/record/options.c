@@ -18,6 +18,7 @@ enum {
     OPTION_SAMPLE_CPU,
     OPTION_SWITCH_OUTPUT,
     OPTION_SWITCH_MAX_FILES,
+    OPTION_NO_BPF_EVENT,
 };
 
 static const struct argp_option option_table[] = {
@@ -39,6 +40,11 @@ static const struct argp_option option_table[] = {
      "Begin a new file on SIGUSR2, and after a size such as 100M or a time such as 30s"},
     {"switch-max-files", OPTION_SWITCH_MAX_FILES, "N", 0, "Keep only the newest N of those files"},
     {"quiet", 'q', NULL, 0, "Print only warnings and errors"},
+    /* perf's scripts have these, and they ask for what happens anyway. */
+    {"no-buildid", 'B', NULL, OPTION_HIDDEN},
+    {"no-buildid-cache", 'N', NULL, OPTION_HIDDEN},
+    {"timestamp", 'T', NULL, OPTION_HIDDEN},
+    {"no-bpf-event", OPTION_NO_BPF_EVENT, NULL, OPTION_HIDDEN},
     {0},
 };
 
@@ -190,6 +196,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case 'q':
         options->quiet = true;
+        return 0;
+    case 'B':
+    case 'N':
+    case 'T':
+    case OPTION_NO_BPF_EVENT:
         return 0;
     case ARGP_KEY_END:
         check(state, options);

@@ -11,7 +11,7 @@ struct cgroup_counts {
     struct job *job;
     struct cgroup_counts_options options;
     char **names; /* of the events, in the engine */
-    bool shared, observing, wants_host;
+    bool shared, observing, wants_host, has_matched;
     struct engine *engine;
     struct engine_observer observer;
     struct event *collector;
@@ -198,7 +198,12 @@ int cgroup_counts_read(struct cgroup_counts *counts)
     if (job_ending(counts->job) != JOB_RUNNING && tally_dropped(counts->tally) > 0)
         job_say(counts->job, "%llu cgroups are left out, as there were too many: use -I.",
                 (unsigned long long)tally_dropped(counts->tally));
-    return r < 0 ? r : tally_report(counts->tally, counts->options.table);
+    if (r == 0)
+        r = tally_report(counts->tally, counts->options.table);
+    counts->has_matched |= counts->options.table->n_cgroups > 0;
+    if (r >= 0 && job_ending(counts->job) != JOB_RUNNING && !counts->has_matched)
+        job_say(counts->job, "No cgroup has matched.");
+    return r;
 }
 
 void cgroup_counts_free(struct cgroup_counts *counts)

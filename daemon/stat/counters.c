@@ -198,7 +198,9 @@ static void add_group(const struct counters *counters, struct group *group, cons
             event++;
         struct stat_cell *cell = &row[event->spec - events->list.events];
         cell->absent = false;
-        cell->count += advance(&group->last->counts[i], values->counts[i]);
+        /* A count without its time would be scaled to nothing, so it waits for the next reading. */
+        if (running_ns > 0 || !counters->on_tasks)
+            cell->count += advance(&group->last->counts[i], values->counts[i]);
         cell->running_ns += running_ns;
         /* A task is enabled on every kind of core at once, but runs on one of them. */
         bool repeated = counters->on_tasks && !event->system_wide && cell->enabled_ns > 0 &&

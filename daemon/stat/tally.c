@@ -23,7 +23,8 @@ struct subject {
 
 struct cgroup {
     struct subject *subject; /* NULL if it is not selected, and then there is no `last` */
-    uint64_t seen_in;
+    uint64_t id, seen_in;
+    struct cgroup *next; /* in the last snapshot; the order seldom changes, so this saves the look-up */
     struct values last[];
 };
 
@@ -42,6 +43,7 @@ struct tally {
     const struct selection *selection;
     struct map subjects; /* by path, and "" for the host */
     struct map cgroups;  /* by id */
+    struct cgroup *first;
     uint64_t updates, last_ns, dropped;
     bool changed;
     size_t n_columns;
@@ -109,7 +111,7 @@ static void update_column(struct tally *tally, size_t number, const struct snaps
     uint64_t span_ns = column->enabled ? snapshot->monotonic_ns - tally->last_ns : 0;
     bool was_there = column->index >= 0;
     column->index = column->name ? snapshot_find_event(snapshot, column->name) : -1;
-    column->enabled_ns += span_ns;
+    column->enabled_ns += column->name ? span_ns : 0;
     if (column->index < 0)
         return;
     const struct snapshot_event *event = &snapshot->events[column->index];
@@ -149,7 +151,7 @@ static struct cgroup *add_cgroup(struct tally *tally, const struct snapshot_row 
         calloc(1, sizeof *cgroup + (subject ? tally->n_columns : 0) * sizeof(struct values));
     if (!cgroup || map_put(&tally->cgroups, &row->cgroup->id, sizeof(uint64_t), cgroup) < 0)
         return NULL;
-    cgroup->subject = subject;
+    *cgroup = (struct cgroup){subject, row->cgroup->id};
     if (subject) {
         subject->cgroups++;
         subject->seen = true;
@@ -169,12 +171,15 @@ static void add_values(const struct column *column, const struct snapshot_row *r
     sums->missed_ns += advance(column, &last->missed_ns, row->total[column->coverage_index + 1]);
 }
 
-static int update_row(struct tally *tally, const struct snapshot_row *row)
+/* `*link` is a guess at the row's cgroup, and is put right. */
+static int update_row(struct tally *tally, const struct snapshot_row *row, struct cgroup **link)
 {
-    struct cgroup *cgroup = map_get(&tally->cgroups, &row->cgroup->id, sizeof(uint64_t));
+    bool guessed = *link && (*link)->id == row->cgroup->id;
+    struct cgroup *cgroup = guessed ? *link : map_get(&tally->cgroups, &row->cgroup->id, sizeof(uint64_t));
     bool born = !cgroup && tally->updates > 1;
     if (!cgroup && !(cgroup = add_cgroup(tally, row)))
         return -ENOMEM;
+    *link = cgroup;
     cgroup->seen_in = tally->updates;
     struct subject *subject = cgroup->subject;
     if (!subject)
@@ -207,11 +212,14 @@ int tally_update(struct tally *tally, const struct snapshot *snapshot)
     for (size_t i = 0; i < tally->n_columns; i++)
         update_column(tally, i, snapshot);
     tally->last_ns = snapshot->monotonic_ns;
+    struct cgroup **link = &tally->first;
     for (size_t i = 0; i < snapshot->n_rows; i++) {
-        int r = update_row(tally, &snapshot->rows[i]);
+        int r = update_row(tally, &snapshot->rows[i], link);
         if (r < 0)
             return r;
+        link = &(*link)->next;
     }
+    *link = NULL;
     if (map_size(&tally->cgroups) > snapshot->n_rows)
         forget_cgroups(tally);
     return 0;

@@ -87,7 +87,7 @@ static void add_aligned(struct buffer *out, struct number number, size_t width, 
     buffer_add(out, text, size);
 }
 
-static void add_part(struct buffer *out, const struct buffer *part)
+static inline void add_part(struct buffer *out, const struct buffer *part)
 {
     out->failed |= part->failed;
     if (part->size > 0)
@@ -97,17 +97,17 @@ static void add_part(struct buffer *out, const struct buffer *part)
 /* perf leaves a field that holds the separator as it is, which nothing can parse. */
 static void add_field(struct buffer *out, const struct stat_style *style, const char *bytes)
 {
-    AUTO(buffer_release) struct buffer text = {0};
-    (style->terminal ? text_add_printable : text_from_bytes)(&text, bytes, strlen(bytes));
-    const char *field = buffer_string(&text) ?: "";
-    out->failed |= text.failed;
-    if (!strpbrk(field, "\"\r\n") && !strstr(field, style->separator)) {
-        buffer_add_text(out, field);
+    size_t start = out->size;
+    (style->terminal ? text_add_printable : text_from_bytes)(out, bytes, strlen(bytes));
+    if (!buffer_string(out) ||
+        (!strpbrk(out->data + start, "\"\r\n") && !strstr(out->data + start, style->separator)))
         return;
-    }
+    AUTO(freep) char *field = strdup(out->data + start);
+    out->failed = !field;
+    out->size = start;
     buffer_add_char(out, '"');
-    for (; *field; field++)
-        buffer_add(out, *field == '"' ? "\"\"" : field, *field == '"' ? 2 : 1);
+    for (const char *at = field; at && *at; at++)
+        buffer_add(out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
     buffer_add_char(out, '"');
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import interleave, peer_perf, report
 from harness import Daemon, cpu_ns
-from recordings import SAMPLED, perf
+from recordings import SAMPLED
 
 SECONDS = 1.5
 LEAN = ["--no-bpf-event", "--no-buildid", "--no-buildid-cache"]
@@ -40,8 +40,9 @@ def under_load(daemon: Daemon, command: list[str], folder: Path) -> tuple[float,
             busy.kill()
     # The daemon answers the same calls during perf's turn, and that share is counted for both.
     cpu_ms = (ended[2].ru_utime + ended[2].ru_stime) * 1000 + (cpu_ns(daemon.pid) - daemon_ns) / 1e6
-    lost = re.findall(r"PERF_RECORD_LOST lost (\d+)",
-                      perf("script", folder / "perf.data", "--show-lost-events", "-F", "tid"))
+    script = subprocess.check_output([peer_perf(), "script", "--show-lost-events", "-F", "tid", "-i", "perf.data"],
+                                     cwd=folder, text=True)
+    lost = re.findall(r"PERF_RECORD_LOST lost (\d+)", script)
     for file in folder.glob("perf.data*"):
         file.unlink()
     return cpu_ms, sum(map(int, lost)), slowest * 1000

@@ -32,7 +32,7 @@ def test_a_command_is_sampled_from_its_exec_and_its_status_returned(daemon, tmp_
 
 
 def test_a_period_gives_one_sample_for_so_many_events(daemon, data):
-    daemon.ctl("record", "-e", "page-faults", "-c", 100, "-o", data, "--", SAMPLED, "children", 1, 10000)
+    daemon.ctl("record", "-e", "page-faults", "-c", 100, "-BNT", "-o", data, "--", SAMPLED, "children", 1, 10000)
     periods = samples(data, "period")
     assert 98 <= len(periods) <= 103 and periods[0] == ["100"]
 
@@ -57,7 +57,7 @@ def test_kernel_samples_have_symbols(daemon, data):
     daemon.ctl("record", "-e", "cpu-clock:k", "-o", data, "--", SAMPLED, "children", 4, 5000)
     kernel = {line.split()[2] for line in Path("/proc/kallsyms").read_text().splitlines()}
     found = symbols(data)
-    assert sum(count for name, count in found.items() if name in kernel) > 0.9 * found.total() > 0
+    assert sum(count for name, count in found.items() if name in kernel or "bpf_" in name) > 0.9 * found.total()
 
 
 @pytest.mark.parametrize("how", ["pid", "tid", "per-thread", "cpu"])

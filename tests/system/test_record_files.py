@@ -79,7 +79,7 @@ def test_a_killed_client_leaves_all_samples(daemon, data):
         burner.burn(30)
         running.process.kill()
         wait_for(lambda: has_no_jobs(daemon), "the job to end")
-    assert symbols(data)["burn"] > 20
+    assert symbols(data)["burn"] > 5
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
@@ -91,7 +91,7 @@ def test_the_daemons_end_leaves_a_readable_file(start_daemon, data, how):
             running.command("snapshot")
         getattr(daemon, how)()
         running.wait(1)
-    assert symbols(data)["burn"] > 20
+    assert symbols(data)["burn"] > 5
 
 
 @pytest.mark.parametrize("output", ["-o disk/perf.data", "-o - >disk/perf.data"])

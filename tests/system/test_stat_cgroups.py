@@ -3,6 +3,7 @@
 import csv
 import functools
 import os
+import signal
 import threading
 from collections import Counter
 
@@ -113,6 +114,7 @@ def test_counts_outlast_the_engines_memory_of_a_cgroup(start_daemon, tree):
     daemon = start_daemon(config="[Counting]\nMaxRemoved=8\n")
     with Controlled(daemon.ctl_command(), "-e", "faults", "--for-each-cgroup", f"^{name(tree)}/") as job:
         for i in range(30):
+            daemon.process.send_signal(signal.SIGSTOP if i < 20 else signal.SIGCONT)
             with tree.child(f"c{i}") as short:
                 short.run(STEADY, "touch", 100)
         sums = totals(job.stop())
@@ -146,6 +148,7 @@ def test_expansion_never_fails_for_a_vanishing_cgroup(daemon, tree, options):
 def test_a_misspelt_cgroup_is_an_error(daemon, tree):
     assert "no cgroup or unit" in daemon.ctl("stat", "-G", f"{tree.path}/none", "true", status=1).stderr
     assert "no cgroup or unit" in daemon.ctl("stat", "-G", "/../..", "true", status=1).stderr
+    assert "No cgroup has matched" in daemon.ctl("stat", "--for-each-cgroup", f"^{name(tree)}/.", "true").stderr
 
 
 @despite_lost_switches
