@@ -8,7 +8,7 @@ from profiling import CHAINS, MODES, check_mode, profile, profile_modes
 
 
 def test_whole_stacks(service, tmp_path):
-    stacks = profile_modes(service, tmp_path, 0.6, 99)
+    stacks = profile_modes(service, tmp_path, 0.6, 49)
     for mode in MODES:
         check_mode(stacks, mode)
 
