@@ -23,7 +23,7 @@ const volatile bool by_chosen;
 const volatile int counted_hierarchy;
 
 bool enabled;
-__u64 n_samples, n_lost;
+__u64 n_samples, n_lost, spent_ns;
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -406,8 +406,9 @@ static __always_inline __u64 sample(void *context, __u64 weight)
     bool counted = end_sample(result == UNWIND_STALLED && hand_over(), weight);
     __sync_fetch_and_add(counted ? &n_samples : &n_lost, 1);
     scratch->ended_ns = bpf_ktime_get_ns();
-    if (scratch->ended_ns > began_ns + FREE_NS)
-        scratch->debt_ns += smaller(scratch->ended_ns - began_ns - FREE_NS, CHARGE_MAX_NS);
+    __u64 took_ns = smaller(scratch->ended_ns - began_ns, CHARGE_MAX_NS);
+    scratch->debt_ns += took_ns - smaller(took_ns, FREE_NS);
+    __sync_fetch_and_add(&spent_ns, took_ns);
     return counted ? scratch->stack.header.id : 0;
 }
 

@@ -69,6 +69,12 @@ def profile(daemon: Daemon, *arguments: object) -> Folded:
     return Folded(daemon.ctl("profile", "--format", "folded", *arguments).stdout)
 
 
+def parsers(daemon: Daemon) -> list[int]:
+    """The daemon's children."""
+    lists = Path(f"/proc/{daemon.pid}/task").glob("*/children")
+    return [int(pid) for children in lists for pid in children.read_text().split()]
+
+
 def inside(cgroup: Cgroup, *command: object) -> str:
     """A shell command that runs a program in a cgroup."""
     line = f"echo $$ >{shlex.quote(str(cgroup.folder))}/cgroup.procs; exec {shlex.join(map(str, command))}"

@@ -174,6 +174,10 @@ int fetch_live(struct profile_options *options, struct fetched *fetched)
     if (number_in(last, "lost"))
         complain("%" PRIu64 " samples were lost for want of room, and %" PRIu64 " taken", number_in(last, "lost"),
                  number_in(last, "samples"));
+    if (options->verbose)
+        fprintf(stderr, "%" PRIu64 " samples took %.1f ms in the kernel, and perfd finished %" PRIu64 " of them.\n",
+                number_in(last, "samples"), (double)number_in(last, "kernelNs") / (double)NS_PER_MS,
+                number_in(last, "stalled"));
 
     int r = read_inbox(inbox, &fetched->profile);
     if (r == 0 && options->baseline == BASELINE_CGROUP)

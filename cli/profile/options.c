@@ -29,6 +29,7 @@ static const struct argp_option option_table[] = {
      "Compare with another cgroup, with a saved pprof file or, with --since, with the period that much earlier"},
     {"format", OPTION_FORMAT, "FORMAT", 0, "summary, html, folded or pprof (default: by FILE's name, or summary)"},
     {"output", 'o', "FILE", 0, "Write to this file"},
+    {"verbose", 'v', NULL, 0, "Say what the sampling cost"},
     {0},
 };
 
@@ -138,6 +139,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case OPTION_OFF_CPU:
         options->off_cpu = true;
+        return 0;
+    case 'v':
+        options->verbose = true;
         return 0;
     case 'i':
         options->input = argument;

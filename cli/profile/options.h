@@ -18,7 +18,7 @@ struct profile_options {
     struct job_options job;
     const char *event;
     uint64_t frequency; /* 0 for the default */
-    bool off_cpu, has_duration;
+    bool off_cpu, verbose, has_duration;
 
     bool past; /* from the continuous profile */
     uint64_t since_ns, until_ns;

@@ -339,13 +339,10 @@ struct json_object *continuous_status(const struct continuous *continuous)
 {
     struct sampler_totals totals =
         continuous->sampler ? sampler_totals(continuous->sampler) : (struct sampler_totals){0};
-    struct json_object *status = json_object_new_object();
+    struct json_object *status = sampler_totals_json(totals);
     if (!status)
         return NULL;
     json_object_object_add(status, "sampling", json_object_new_boolean(continuous->sampler != NULL));
-    json_object_object_add(status, "samples", json_object_new_uint64(totals.samples));
-    json_object_object_add(status, "lost", json_object_new_uint64(totals.lost));
-    json_object_object_add(status, "stalled", json_object_new_uint64(totals.stalled));
     json_object_object_add(status, "slices", json_object_new_uint64(continuous->window.n_slices));
     json_object_object_add(status, "windowBytes", json_object_new_uint64(continuous->window.bytes));
     if (*continuous->trouble.text)

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "daemon/profile/job.h"
+#include "daemon/profile/sampler.h"
 #include "daemon/profile/scrape.h"
 #include "daemon/profile/settings.h"
 #include "lib/base/clock.h"
@@ -90,7 +91,7 @@ static const struct interface interface = {
     "# Stack profiles. Each is written to a regular file that the caller passes, as gzipped pprof.\n"
     "interface io.perfd.Profile\n" JOB_TYPES "# Samples the job's target until the job ends.\n"
     "method Run(job: Job, outputFd: int, event: ?string, frequency: ?int, offCpu: ?bool) -> (" JOB_REPLY_FIELDS
-    ",\n  samples: ?int, lost: ?int, stalled: ?int, cgroups: ?[]string)\n"
+    ",\n  " SAMPLER_TOTALS_IDL ", cgroups: ?[]string)\n"
     "# A period of the continuous profile.\n"
     "method GetPast(outputFd: int, sinceNs: int, untilNs: ?int, " NAMES_FILTER_IDL ") -> ()\n",
     (const struct method[]){{"Run", handle_run, .admin = true}, {"GetPast", handle_get_past, .admin = true}, {0}},

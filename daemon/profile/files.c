@@ -30,6 +30,7 @@ static void free_file(void *value)
 void code_files_release(struct code_files *files)
 {
     parser_stop(&files->parser);
+    ksym_free(TAKE(files->ksym));
     map_clear(&files->by_id, free_file);
     free(TAKE(files->debug_directory));
 }
@@ -265,6 +266,11 @@ static int jit_names(struct code_files *files, const struct code_file *file, str
 
 static int kernel_names(struct code_files *files, struct parser_question question, struct buffer *names)
 {
+    if (files->ksym) {
+        for (size_t i = 0; i < question.n_offsets; i++)
+            ksym_name(files->ksym, question.offsets[i], names);
+        return 0;
+    }
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), listed_ns = files->parser.kernel_listed_ns;
     bool stale = !listed_ns || now_ns - listed_ns > KERNEL_LISTING_AGE_NS;
     AUTO(closep) int fd = stale ? open("/proc/kallsyms", O_RDONLY | O_CLOEXEC) : -1;

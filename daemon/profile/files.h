@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/sampler_layout.h"
+#include "daemon/profile/ksym.h"
 #include "daemon/profile/parser.h"
 #include "lib/base/map.h"
 #include "lib/proc/maps.h"
@@ -22,6 +23,7 @@ struct code_file {
 struct code_files {
     struct map by_id;
     struct parser parser;
+    struct ksym_bpf *ksym; /* may be NULL */
     char *debug_directory; /* may be NULL */
     uint64_t period;
 };

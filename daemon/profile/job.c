@@ -38,22 +38,12 @@ static int open_sampler(void *context, struct reason *reason)
     return sampler_new(&self->options, &self->sampler, reason);
 }
 
-static struct json_object *totals_json(struct sampler_totals totals)
-{
-    struct json_object *reply = json_object_new_object();
-    if (reply) {
-        json_object_object_add(reply, "samples", json_object_new_uint64(totals.samples));
-        json_object_object_add(reply, "lost", json_object_new_uint64(totals.lost));
-    }
-    return reply;
-}
-
 static void report_progress(int fd, short what, void *context)
 {
     struct profile_job *self = context;
     struct call *call = job_call(self->job);
     if (call && call_flush(call))
-        call_reply(call, REPLY_CONTINUES, totals_json(sampler_totals(self->sampler)));
+        call_reply(call, REPLY_CONTINUES, sampler_totals_json(sampler_totals(self->sampler)));
 }
 
 static int start(void *context, struct reason *reason)
@@ -111,11 +101,9 @@ static void profile_written(void *context)
     struct profile_job *self = context;
     if (self->result < 0)
         job_fail(self->job, self->result, "%s", self->reason.text);
-    struct json_object *reply = totals_json(self->totals);
-    if (reply) {
-        json_object_object_add(reply, "stalled", json_object_new_uint64(self->totals.stalled));
+    struct json_object *reply = sampler_totals_json(self->totals);
+    if (reply)
         json_object_object_add(reply, "cgroups", cgroups_json(job_target(self->job)));
-    }
     job_finish(self->job, reply);
 }
 

@@ -185,6 +185,7 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
 static int start_serving(struct sampler *sampler, const struct sampler_options *options)
 {
     struct sampler_bpf *bpf = sampler->bpf;
+    sampler->files.ksym = ksym_new();
     sampler->stalls = (struct stalls){&sampler->files, bpf_map__fd(bpf->maps.tables)};
     sampler->tally = (struct tally){&sampler->files, &sampler->stalls,
                                     options->off_cpu                 ? TALLY_BLOCKED
@@ -284,5 +285,17 @@ void sampler_enable(struct sampler *sampler, bool enabled)
 struct sampler_totals sampler_totals(const struct sampler *sampler)
 {
     return (struct sampler_totals){sampler->bpf->bss->n_samples, sampler->bpf->bss->n_lost + sampler->n_lost,
-                                   sampler->n_stalled};
+                                   sampler->n_stalled, sampler->bpf->bss->spent_ns};
+}
+
+struct json_object *sampler_totals_json(struct sampler_totals totals)
+{
+    struct json_object *json = json_object_new_object();
+    if (json) {
+        json_object_object_add(json, "samples", json_object_new_uint64(totals.samples));
+        json_object_object_add(json, "lost", json_object_new_uint64(totals.lost));
+        json_object_object_add(json, "stalled", json_object_new_uint64(totals.stalled));
+        json_object_object_add(json, "kernelNs", json_object_new_uint64(totals.kernel_ns));
+    }
+    return json;
 }

@@ -4,6 +4,7 @@
 #include "daemon/jobs/target.h"
 #include "lib/base/reason.h"
 #include "lib/stacks/stacks.h"
+#include "lib/varlink/message.h"
 
 struct sampler;
 
@@ -26,6 +27,7 @@ struct sampler_totals {
     uint64_t samples;
     uint64_t lost;    /* not in any profile, for want of room */
     uint64_t stalled; /* finished by the daemon, from a copy of the stack */
+    uint64_t kernel_ns; /* that taking them cost the sampled CPUs */
 };
 
 /* These block, and belong on a worker. A sampler starts disabled, unless `from_exec`. */
@@ -38,3 +40,7 @@ int sampler_take(struct sampler *sampler, struct stacks **profile, struct reason
 /* These do not block. */
 void sampler_enable(struct sampler *sampler, bool enabled);
 struct sampler_totals sampler_totals(const struct sampler *sampler);
+
+/* NULL without memory. */
+struct json_object *sampler_totals_json(struct sampler_totals totals);
+#define SAMPLER_TOTALS_IDL "samples: ?int, lost: ?int, stalled: ?int, kernelNs: ?int"

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import Daemon, VarlinkError, wait_for
-from profiling import (CHAINS, LIBRARY, MARKUP, MODES, UNFINISHED, Folded, check_mode, inside, profile,
+from profiling import (CHAINS, LIBRARY, MARKUP, MODES, UNFINISHED, Folded, check_mode, inside, parsers, profile,
                        profile_modes, real_programs)
 
 FAST = ("-F", 1999)
@@ -22,11 +22,6 @@ WHOLE = ("_start", "main", "aligned", "burn_all", "burn")
 
 def run_script(daemon, script, *options):
     return profile(daemon, *FAST, *options, "--", "sh", "-ec", script)
-
-
-def parsers(daemon):
-    tasks = Path(f"/proc/{daemon.pid}/task")
-    return [int(pid) for task in tasks.iterdir() if task.exists() for pid in (task / "children").read_text().split()]
 
 
 def test_chains_have_their_shares(daemon):
