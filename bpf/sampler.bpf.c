@@ -10,9 +10,10 @@
 #define TASK_DEAD 0x80
 
 /*
- * Samples are taken with interrupts off, and the kernel does not slow a timer or a tracepoint whose handler is
- * dear. So what a sample takes beyond FREE_NS is a debt, which the time between samples pays off, and a CPU that
- * owes DEBT_MAX_NS gets only the innermost user frame. CHARGE_MAX_NS discounts a pause of a virtual CPU.
+ * Samples are taken with interrupts off, and the kernel does not slow a timer or a tracepoint whose handler
+ * is dear. So what a sample takes beyond FREE_NS is a debt, which the time between samples pays off, and a
+ * CPU that owes DEBT_MAX_NS gets only the innermost user frame. CHARGE_MAX_NS discounts a pause of a virtual
+ * CPU.
  */
 #define FREE_NS 10000
 #define CHARGE_MAX_NS 4000000
@@ -27,7 +28,7 @@ __u64 n_samples, n_lost, spent_ns;
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 4096);
+    __uint(max_entries, 1);
     __type(key, __u64);
     __type(value, __u8);
 } chosen SEC(".maps");
@@ -61,8 +62,8 @@ struct {
     __type(value, struct sampler_sleeper);
 } sleepers SEC(".maps");
 
-/* Before 5.12 a global function takes no pointers, so they share this. Each is verified once, however often it is
- * called, which is what allows deep stacks without bpf_loop(). */
+/* Before 5.12 a global function takes no pointers, so they share this. Each is verified once, however often
+ * it is called, which is what allows deep stacks without bpf_loop(). */
 struct scratch {
     struct unwind_state state;
     struct unwind_rule rule;
@@ -331,7 +332,8 @@ __noinline int begin_sample(void)
     __builtin_memset(scratch->stack.command, 0, sizeof scratch->stack.command);
     BPF_CORE_READ_STR_INTO(&scratch->stack.command, task, group_leader, comm);
     __u64 *command = (__u64 *)scratch->stack.command;
-    scratch->hash = sampler_hash(sampler_hash(sampler_hash(3, scratch->stack.cgroup), command[0]), command[1]);
+    scratch->hash =
+        sampler_hash(sampler_hash(sampler_hash(3, scratch->stack.cgroup), command[0]), command[1]);
     scratch->stack.n_user = 0;
     return true;
 }
@@ -407,7 +409,7 @@ static __always_inline __u64 sample(void *context, __u64 weight)
     __sync_fetch_and_add(counted ? &n_samples : &n_lost, 1);
     scratch->ended_ns = bpf_ktime_get_ns();
     __u64 took_ns = smaller(scratch->ended_ns - began_ns, CHARGE_MAX_NS);
-    scratch->debt_ns += took_ns - smaller(took_ns, FREE_NS);
+    scratch->debt_ns = smaller(scratch->debt_ns, DEBT_MAX_NS) + took_ns - smaller(took_ns, FREE_NS);
     __sync_fetch_and_add(&spent_ns, took_ns);
     return counted ? scratch->stack.header.id : 0;
 }
@@ -445,12 +447,24 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
     }
 
     /* A thread that was preempted is not blocked, whatever its state says. */
-    long state = bpf_core_field_exists(from->__state) ? BPF_CORE_READ(from, __state) : BPF_CORE_READ(from, state);
+    long state =
+        bpf_core_field_exists(from->__state) ? BPF_CORE_READ(from, __state) : BPF_CORE_READ(from, state);
     if ((bool)context->args[0] || state == 0 || state & TASK_DEAD)
         return 0;
     struct sampler_sleeper sleeper = {.stack = sample(context, 0), .since_ns = bpf_ktime_get_ns()};
     tid = bpf_get_current_pid_tgid();
     if (sleeper.stack && bpf_map_update_elem(&sleepers, &tid, &sleeper, BPF_ANY) != 0)
         __sync_fetch_and_add(&n_lost, 1);
+    return 0;
+}
+
+/* Lets the daemon choose a cgroup before its first sample, which may be its only one. Interrupts are off
+ * here. */
+SEC("raw_tp/cgroup_mkdir")
+int on_mkdir(struct bpf_raw_tracepoint_args *context)
+{
+    struct cgroup *cgroup = (void *)context->args[0];
+    if (BPF_CORE_READ(cgroup, root, hierarchy_id) == counted_hierarchy && !is_chosen((__u64)cgroup))
+        describe_cgroup((__u64)cgroup, BPF_CORE_READ(cgroup, kn, id));
     return 0;
 }

@@ -1,7 +1,7 @@
 /*
- * Finds a process's memory areas in the kernel's own tree, so that nobody has to follow its mmap() calls, forks and
- * execs. bpf_find_vma() will not do: it needs 5.17, and works only once in an interrupt. No lock is held, so a
- * concurrent change can make a search miss, which leaves one stack unfinished.
+ * Finds a process's memory areas in the kernel's own tree, so that nobody has to follow its mmap() calls,
+ * forks and execs. bpf_find_vma() will not do: it needs 5.17, and works only once in an interrupt. No lock is
+ * held, so a concurrent change can make a search miss, which leaves one stack unfinished.
  */
 #pragma once
 
@@ -28,7 +28,8 @@ __noinline int area_rb_descend(void)
     struct area_search *search = area_search();
     if (!search || !search->node || !bpf_core_field_exists(search->mm->mm_rb))
         return false;
-    struct vm_area_struct___sampler *area = (void *)search->node - bpf_core_field_offset(struct vm_area_struct___sampler, vm_rb);
+    struct vm_area_struct___sampler *area =
+        (void *)search->node - bpf_core_field_offset(struct vm_area_struct___sampler, vm_rb);
     __u64 start = BPF_CORE_READ(area, vm_start), end = BPF_CORE_READ(area, vm_end);
     if (search->address < start) {
         search->last = start - 1;
@@ -54,7 +55,8 @@ __noinline int area_maple_descend(void)
     __u32 type = search->node >> 3 & 0xf;
     bool has_gaps = type == bpf_core_enum_value(enum maple_type___sampler, maple_arange_64___sampler);
     __u32 n_pivots = (has_gaps ? bpf_core_field_size(gapped->pivot) : bpf_core_field_size(range->pivot)) / 8;
-    void *slots = (void *)range + (has_gaps ? bpf_core_field_offset(gapped->slot) : bpf_core_field_offset(range->slot));
+    void *slots =
+        (void *)range + (has_gaps ? bpf_core_field_offset(gapped->slot) : bpf_core_field_offset(range->slot));
     bpf_core_read(search->pivots, sizeof search->pivots, &range->pivot);
 
     __u32 i = 0;

@@ -1,4 +1,5 @@
-/* Tells the daemon about each cgroup and file once in a period, while the sampled process still shows the way. */
+/* Tells the daemon about each cgroup and file once in a period, while the sampled process still shows the
+ * way. */
 #pragma once
 
 #include "bpf/hierarchy.h"

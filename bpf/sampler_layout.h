@@ -14,8 +14,8 @@
 #define SAMPLER_PATH_SIZE 4096
 #define SAMPLER_PATH_DEPTH 64
 
-/* Code is known by its file and its offset in it, so a stack means the same in every process, and outlives them.
- * JIT code has a file for each process, and its address for an offset. */
+/* Code is known by its file and its offset in it, so a stack means the same in every process, and outlives
+ * them. JIT code has a file for each process, and its address for an offset. */
 struct sampler_place {
     __u64 file, offset;
 };
@@ -65,8 +65,8 @@ struct sampler_sleeper {
 };
 
 /*
- * The ring buffer describes each cgroup, file and stack before it is first counted in a period. When a table is
- * missing, it also brings what the daemon needs to finish that stack: a stall, then mappings and pages.
+ * The ring buffer describes each cgroup, file and stack before it is first counted in a period. When a table
+ * is missing, it also brings what the daemon needs to finish that stack: a stall, then mappings and pages.
  */
 enum sampler_record_type {
     SAMPLER_CGROUP,

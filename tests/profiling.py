@@ -81,7 +81,7 @@ def inside(cgroup: Cgroup, *command: object) -> str:
     return shlex.join(["sh", "-c", line])
 
 
-def profile_modes(daemon: Daemon, folder: Path, seconds: float, frequency: int) -> Folded:
+def profile_modes(daemon: Daemon, folder: Path, seconds: float, *options: object) -> Folded:
     """Runs each mode under its own name, one after the other, in one profile."""
     lines = []
     for mode, (argument, _) in MODES.items():
@@ -89,7 +89,7 @@ def profile_modes(daemon: Daemon, folder: Path, seconds: float, frequency: int) 
         lines.append(f"{shlex.join([str(folder / mode), mode, str(seconds), str(argument)])} & wait $!")
     (folder / "pid").touch()
     try:
-        return profile(daemon, "-F", frequency, "--", "sh", "-ec", "; ".join(lines) + f"; echo $! >{folder}/pid")
+        return profile(daemon, *options, "--", "sh", "-ec", "; ".join(lines) + f"; echo $! >{folder}/pid")
     finally:
         Path(f"/tmp/perf-{(folder / 'pid').read_text().strip()}.map").unlink(missing_ok=True)
 

@@ -146,7 +146,8 @@ static struct json_object *run_parameters(const struct profile_options *options)
     if (parameters && options->event)
         json_object_object_add(parameters, "event", json_object_new_string(options->event));
     if (parameters && options->frequency)
-        json_object_object_add(parameters, "frequency", json_object_new_int64(MIN(options->frequency, INT32_MAX)));
+        json_object_object_add(parameters, "frequency",
+                               json_object_new_int64(MIN(options->frequency, INT32_MAX)));
     if (parameters && options->off_cpu)
         json_object_object_add(parameters, "offCpu", json_object_new_boolean(true));
     return parameters;
@@ -164,7 +165,12 @@ int fetch_live(struct profile_options *options, struct fetched *fetched)
         return inbox;
 
     struct live live = {options, isatty(STDERR_FILENO)};
-    struct job_request request = {"io.perfd.Profile.Run", parameters, &inbox, 1, on_reply, .context = &live,
+    struct job_request request = {"io.perfd.Profile.Run",
+                                  parameters,
+                                  &inbox,
+                                  1,
+                                  on_reply,
+                                  .context = &live,
                                   .stdout_is_taken = !options->output && options->format != RENDER_SUMMARY};
     struct job_outcome outcome;
     fetched->status = job_run(&options->job, &request, &outcome);
@@ -172,10 +178,11 @@ int fetch_live(struct profile_options *options, struct fetched *fetched)
     if (!outcome.completed || !last)
         return 0;
     if (number_in(last, "lost"))
-        complain("%" PRIu64 " samples were lost for want of room, and %" PRIu64 " taken", number_in(last, "lost"),
-                 number_in(last, "samples"));
+        complain("%" PRIu64 " samples were lost for want of room, and %" PRIu64 " taken",
+                 number_in(last, "lost"), number_in(last, "samples"));
     if (options->verbose)
-        fprintf(stderr, "%" PRIu64 " samples took %.1f ms in the kernel, and perfd finished %" PRIu64 " of them.\n",
+        fprintf(stderr,
+                "%" PRIu64 " samples took %.1f ms in the kernel, and perfd finished %" PRIu64 " of them.\n",
                 number_in(last, "samples"), (double)number_in(last, "kernelNs") / (double)NS_PER_MS,
                 number_in(last, "stalled"));
 

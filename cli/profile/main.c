@@ -10,7 +10,8 @@ struct output {
     bool created;
 };
 
-/* Opened before sampling, so that a wrong name costs no time, but an old file stays whole until there is a new one.
+/* Opened before sampling, so that a wrong name costs no time, but an old file stays whole until there is a
+ * new one.
  */
 static int open_output(struct output *output)
 {
@@ -34,7 +35,8 @@ static int write_output(struct output *output, const struct buffer *bytes)
 {
     struct stat status;
     int r = 0;
-    if (output->path && fstat(output->fd, &status) == 0 && S_ISREG(status.st_mode) && ftruncate(output->fd, 0) < 0)
+    if (output->path && fstat(output->fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        ftruncate(output->fd, 0) < 0)
         r = negative_errno();
     if (r == 0)
         r = file_write_all(output->path ? output->fd : STDOUT_FILENO, bytes->data, bytes->size);
@@ -53,7 +55,8 @@ static void tell_result(const struct profile_options *options, const struct stac
     if (total == 0 && options->past)
         complain("no samples: in that period it did not run, or Cgroups= in [Profile] did not name it");
     else if (total == 0 && !options->input)
-        complain("no samples: nothing that was profiled %s", options->off_cpu ? "blocked" : "ran for long enough");
+        complain("no samples: nothing that was profiled %s",
+                 options->off_cpu ? "blocked" : "ran for long enough");
     if (options->output || (options->format != RENDER_SUMMARY && unfinished))
         fprintf(stderr, "Wrote the profile: %.1f%% of its stacks are unfinished.\n",
                 total ? 100.0 * (double)unfinished / (double)total : 0);

@@ -26,8 +26,10 @@ static const struct argp_option option_table[] = {
     {"until", OPTION_UNTIL, "TIME", 0, "End that period then (default: now)"},
     {"input", 'i', "FILE", 0, "Show a saved pprof file"},
     {"diff", OPTION_DIFF, "BASE", 0,
-     "Compare with another cgroup, with a saved pprof file or, with --since, with the period that much earlier"},
-    {"format", OPTION_FORMAT, "FORMAT", 0, "summary, html, folded or pprof (default: by FILE's name, or summary)"},
+     "Compare with another cgroup, with a saved pprof file or, with --since, with the period that much "
+     "earlier"},
+    {"format", OPTION_FORMAT, "FORMAT", 0,
+     "summary, html, folded or pprof (default: by FILE's name, or summary)"},
     {"output", 'o', "FILE", 0, "Write to this file"},
     {"verbose", 'v', NULL, 0, "Say what the sampling cost"},
     {0},
@@ -58,10 +60,11 @@ static void check(const struct profile_options *options, struct argp_state *stat
     if (options->input && (samples || filters || job->cgroups || options->past))
         argp_error(state, "--input shows a file as it is: name nothing to sample with it");
     if (options->past && samples)
-        argp_error(state, "--since shows what was sampled continuously: choose from it by cgroup or name only");
+        argp_error(state,
+                   "--since shows what was sampled continuously: choose from it by cgroup or name only");
     if (!options->past && (filters || options->until_ns || options->baseline == BASELINE_EARLIER))
         argp_error(state, "%s needs --since",
-                   filters ? "choosing by --unit, --container, --pod or --namespace"
+                   filters             ? "choosing by --unit, --container, --pod or --namespace"
                    : options->until_ns ? "--until"
                                        : "--diff with a time");
     if (options->off_cpu && (options->event || options->frequency))

@@ -41,7 +41,7 @@ static int filter_calls(void)
     static const int allowed[] = {
         SCMP_SYS(brk),     SCMP_SYS(close),      SCMP_SYS(exit_group), SCMP_SYS(fstat),   SCMP_SYS(madvise),
         SCMP_SYS(mmap),    SCMP_SYS(mremap),     SCMP_SYS(munmap),     SCMP_SYS(pread64), SCMP_SYS(recvfrom),
-        SCMP_SYS(recvmsg), SCMP_SYS(newfstatat), SCMP_SYS(write),
+        SCMP_SYS(recvmsg), SCMP_SYS(newfstatat), SCMP_SYS(setitimer),  SCMP_SYS(write),
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int r = filter ? 0 : -ENOMEM;

@@ -1,6 +1,8 @@
-/* perfd-parse: answers the daemon's questions about workloads' files. A crash here costs one file's symbols. */
+/* perfd-parse: answers the daemon's questions about workloads' files. A crash here costs one file's symbols.
+ */
 #include <inttypes.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
 #include "daemon/parse/confine.h"
 #include "lib/base/file.h"
@@ -10,6 +12,7 @@
 #include "lib/unwind/cfi.h"
 
 #define OPEN_FILES 32
+#define TABLE_CPU_S 2
 
 struct open_file {
     uint64_t id;
@@ -55,7 +58,8 @@ static int receive(struct question *question)
     question->offsets = calloc(question->request.n_offsets + 1, sizeof *question->offsets);
     if (!question->offsets)
         return -ENOMEM;
-    return size == 0 || recv(STDIN_FILENO, question->offsets, size, MSG_WAITALL) == (ssize_t)size ? 0 : -EPIPE;
+    return size == 0 || recv(STDIN_FILENO, question->offsets, size, MSG_WAITALL) == (ssize_t)size ? 0
+                                                                                                  : -EPIPE;
 }
 
 static void close_file(struct open_file *file)
@@ -87,7 +91,8 @@ static void name_by_address(const struct image *image, uint64_t start, struct bu
 
 static int name_in_file(struct open_file *file, const struct question *question, struct buffer *out)
 {
-    int r = image_load_symbols_at(file->image, question->fds[1], question->offsets, question->request.n_offsets);
+    int r =
+        image_load_symbols_at(file->image, question->fds[1], question->offsets, question->request.n_offsets);
     for (size_t i = 0; r == 0 && i < question->request.n_offsets; i++) {
         const char *name = image_symbol(file->image, question->offsets[i], NULL);
         uint64_t start;
@@ -115,7 +120,10 @@ static int answer_from_file(struct parser *parser, const struct question *questi
         return 0;
     }
     struct unwind_table table;
+    /* Damaged rules can keep libdw busy, while other files' stacks wait. The signal ends this process. */
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = TABLE_CPU_S}, NULL);
     cfi_table(file->cfi, question->offsets[0], &table);
+    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     buffer_add(out, &table, sizeof table);
     return 0;
 }

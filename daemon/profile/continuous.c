@@ -68,7 +68,8 @@ static int make_choice(const struct continuous *continuous, struct choice **made
     if (!choice || !(choice->words = json_object_new_object()))
         return reason_set(reason, -ENOMEM, "%m");
     struct json_object *cgroups = json_object_new_array();
-    struct json_object *debug = settings->debug_directory ? json_object_new_string(settings->debug_directory) : NULL;
+    struct json_object *debug =
+        settings->debug_directory ? json_object_new_string(settings->debug_directory) : NULL;
     json_object_object_add(choice->words, "cgroups", cgroups);
     json_object_object_add(choice->words, "debug", debug);
     json_object_object_add(choice->words, "frequency", json_object_new_uint64(settings->frequency));
@@ -81,10 +82,13 @@ static int make_choice(const struct continuous *continuous, struct choice **made
     if (r < 0)
         return r;
     /* The clock leaves all hardware counters to the counts. */
-    choice->options = (struct sampler_options){"cpu-clock", settings->frequency,
-                                               .hierarchy_id = engine_hierarchy_id(continuous->daemon->engine),
-                                               .debug_directory = json_object_get_string(debug),
-                                               .choose = labels_match_path, .context = choice->filter};
+    choice->options =
+        (struct sampler_options){"cpu-clock",
+                                 settings->frequency,
+                                 .hierarchy_id = engine_hierarchy_id(continuous->daemon->engine),
+                                 .debug_directory = json_object_get_string(debug),
+                                 .choose = labels_match_path,
+                                 .context = choice->filter};
     *made = TAKE(choice);
     return 0;
 }
@@ -151,7 +155,8 @@ static void sampler_closed(void *context)
 static void open_sampler(void *context)
 {
     struct continuous *continuous = context;
-    continuous->result = sampler_new(&continuous->choice->options, &continuous->changing, &continuous->reason);
+    continuous->result =
+        sampler_new(&continuous->choice->options, &continuous->changing, &continuous->reason);
 }
 
 static void sampler_opened(void *context)
@@ -182,11 +187,12 @@ static void apply_choice(struct continuous *continuous)
 
 static int merge_and_write(struct continuous *continuous, struct window_query *query, struct reason *reason)
 {
-    AUTO(stacks_freep) struct stacks *profile =
-        stacks_new(&(struct stacks_info){"cpu", "nanoseconds", continuous->period_ns});
+    AUTO(stacks_freep)
+    struct stacks *profile = stacks_new(&(struct stacks_info){"cpu", "nanoseconds", continuous->period_ns});
     if (!profile)
         return reason_set(reason, -ENOMEM, "cannot add up the profile: %m");
-    int r = window_merge(&continuous->window, query->since_ns, query->until_ns, query->filter, profile, reason);
+    int r =
+        window_merge(&continuous->window, query->since_ns, query->until_ns, query->filter, profile, reason);
     if (r < 0)
         return r;
     r = pprof_write(profile, NULL, &query->pprof);
@@ -313,9 +319,10 @@ int continuous_configure(struct continuous *continuous, struct reason *reason)
 int continuous_check(const struct continuous *continuous, struct reason *reason)
 {
     if (!settings_of(continuous)->cgroups[0])
-        return reason_set(reason, -ENOENT,
-                          "continuous profiling is off: name cgroups with Cgroups= in the [Profile] section of "
-                          "perfd.conf, and reload");
+        return reason_set(
+            reason, -ENOENT,
+            "continuous profiling is off: name cgroups with Cgroups= in the [Profile] section of "
+            "perfd.conf, and reload");
     if (*continuous->trouble.text)
         return reason_set(reason, -EIO, "continuous profiling has failed: %s", continuous->trouble.text);
     return 0;

@@ -21,7 +21,8 @@ struct past_call {
 /* Only a regular file, since writing to anything else could hold up a worker for ever. */
 static int take_output(struct call *call, struct json_object *parameters)
 {
-    AUTO(closep) int fd = call_take_fd(call, json_object_get_int(json_object_object_get(parameters, "outputFd")));
+    AUTO(closep)
+    int fd = call_take_fd(call, json_object_get_int(json_object_object_get(parameters, "outputFd")));
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         return take_fd(&fd);
@@ -90,11 +91,12 @@ static const struct interface interface = {
     "io.perfd.Profile",
     "# Stack profiles. Each is written to a regular file that the caller passes, as gzipped pprof.\n"
     "interface io.perfd.Profile\n" JOB_TYPES "# Samples the job's target until the job ends.\n"
-    "method Run(job: Job, outputFd: int, event: ?string, frequency: ?int, offCpu: ?bool) -> (" JOB_REPLY_FIELDS
-    ",\n  " SAMPLER_TOTALS_IDL ", cgroups: ?[]string)\n"
+    "method Run(job: Job, outputFd: int, event: ?string, frequency: ?int, offCpu: ?bool) -> "
+    "(" JOB_REPLY_FIELDS ",\n  " SAMPLER_TOTALS_IDL ", cgroups: ?[]string)\n"
     "# A period of the continuous profile.\n"
     "method GetPast(outputFd: int, sinceNs: int, untilNs: ?int, " NAMES_FILTER_IDL ") -> ()\n",
-    (const struct method[]){{"Run", handle_run, .admin = true}, {"GetPast", handle_get_past, .admin = true}, {0}},
+    (const struct method[]){
+        {"Run", handle_run, .admin = true}, {"GetPast", handle_get_past, .admin = true}, {0}},
 };
 
 static int reload(struct daemon *daemon, struct reason *reason)

@@ -55,8 +55,9 @@ static bool read_inode(int fd, struct sampler_inode *inode)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return false;
-    *inode = (struct sampler_inode){status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                                    major(status.st_dev) << 20 | minor(status.st_dev)};
+    *inode =
+        (struct sampler_inode){status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                               major(status.st_dev) << 20 | minor(status.st_dev)};
     return true;
 }
 

@@ -10,9 +10,9 @@
 struct code_file {
     uint64_t id;
     char *path;
-    int fd;       /* for JIT code, the process's /tmp; negative if it could not be opened */
-    int root_fd;  /* of the process, for debug files; may be negative */
-    bool damaged; /* the parser gave up on it */
+    int fd;            /* for JIT code, the process's /tmp; negative if it could not be opened */
+    int root_fd;       /* of the process, for debug files; may be negative */
+    bool damaged;      /* the parser gave up on it */
     unsigned failures; /* to open it, in this period */
     struct sampler_inode inode;
     uint32_t inner_pid, uid;
@@ -30,8 +30,8 @@ struct code_files {
 
 void code_files_release(struct code_files *files);
 
-/* Opens the file that the sampler describes, unless it is open. Returns false if it should be described again,
- * by a process that lives a little longer. */
+/* Opens the file that the sampler describes, unless it is open. Returns false if it should be described
+ * again, by a process that lives a little longer. */
 bool code_files_add(struct code_files *files, const struct sampler_file_record *record, const char *path);
 
 /* The same for a line of a living process's maps. Returns the file's id, or 0. */

@@ -76,7 +76,8 @@ static void write_profile(void *context)
     struct profile_job *self = context;
     AUTO(buffer_release) struct buffer pprof = {0};
     if (self->result == 0 && self->profile) {
-        int r = pprof_write(self->profile, NULL, &pprof) ?: file_write_all(self->output_fd, pprof.data, pprof.size);
+        int r = pprof_write(self->profile, NULL, &pprof)
+                    ?: file_write_all(self->output_fd, pprof.data, pprof.size);
         if (r < 0)
             self->result = reason_set(&self->reason, r, "cannot write the profile: %m");
     }
@@ -150,8 +151,12 @@ static void free_job(void *context)
     free(self);
 }
 
-static const struct job_type profile_type = {
-    .name = "profile", .open = open_sampler, .start = start, .enable = enable, .finish = finish, .free = free_job};
+static const struct job_type profile_type = {.name = "profile",
+                                             .open = open_sampler,
+                                             .start = start,
+                                             .enable = enable,
+                                             .finish = finish,
+                                             .free = free_job};
 
 static int read_options(struct profile_job *self, struct json_object *parameters, struct reason *reason)
 {
@@ -163,12 +168,13 @@ static int read_options(struct profile_job *self, struct json_object *parameters
     if (frequency < 1 || frequency > TRIGGER_FREQUENCY_MAX)
         return reason_set(reason, -EINVAL, "the frequency must be from 1 to %d", TRIGGER_FREQUENCY_MAX);
     if (off_cpu && (event || given))
-        return reason_set(reason, -EINVAL, "time off the CPU is not sampled, so it has no event or frequency");
+        return reason_set(reason, -EINVAL,
+                          "time off the CPU is not sampled, so it has no event or frequency");
     if ((event && !(self->event = strdup(event))) ||
         (settings->debug_directory && !(self->debug_directory = strdup(settings->debug_directory))))
         return reason_set(reason, -ENOMEM, "%m");
-    self->options = (struct sampler_options){self->event, frequency, off_cpu,
-                                             engine_hierarchy_id(self->daemon->engine), self->debug_directory};
+    self->options = (struct sampler_options){
+        self->event, frequency, off_cpu, engine_hierarchy_id(self->daemon->engine), self->debug_directory};
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Names kernel addresses through BPF, from Linux 5.13 on. That is far cheaper than to read all of /proc/kallsyms,
- * and follows modules and BPF programs as they come and go.
+ * Names kernel addresses through BPF, from Linux 5.13 on. That is far cheaper than to read all of
+ * /proc/kallsyms, and follows modules and BPF programs as they come and go.
  */
 #pragma once
 

@@ -45,7 +45,8 @@ int labels_add_names(struct stacks *profile, struct names *names)
     return r;
 }
 
-static bool matches(const struct names_filter *filter, const char *path, struct cgroup_names names, bool above)
+static bool matches(const struct names_filter *filter, const char *path, struct cgroup_names names,
+                    bool above)
 {
     AUTO(buffer_release) struct buffer text = {0};
     text_from_bytes(&text, path, strlen(path));

@@ -28,8 +28,11 @@ static int spawn(char *path, int socket, pid_t *pid)
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
+    sigset_t unblocked;
+    sigemptyset(&unblocked);
     /* In a group of its own, a Ctrl-C that is meant for the daemon leaves it to finish the last profiles. */
-    int error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP)
+    int error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK)
+ ?: posix_spawnattr_setsigmask(&attributes, &unblocked)
                     ?: posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
                     ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDOUT_FILENO)
                     ?: posix_spawn(pid, path, &actions, &attributes, (char *[]){path, NULL}, (char *[]){NULL});
@@ -86,8 +89,8 @@ static int send_question(int socket, const struct parser_question *question)
         char room[CMSG_SPACE(2 * sizeof(int))];
     } control = {.room = ""};
     if (fd_bytes) {
-        control.header =
-            (struct cmsghdr){.cmsg_len = CMSG_LEN(fd_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        control.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(fd_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(&control.header), question->fds, fd_bytes);
         message.msg_control = &control;
         message.msg_controllen = CMSG_SPACE(fd_bytes);

@@ -21,7 +21,8 @@ static size_t join_path(const char *names, const char *end, char path[PATH_SIZE]
     return count;
 }
 
-/* Marks the topmost ancestor that is wanted, so that cgroups made below it are sampled from their first moment. */
+/* Marks the topmost ancestor that is wanted, so that cgroups made below it are sampled from their first
+ * moment. */
 static void choose(const struct record_reader *reader, const struct sampler_cgroup_record *record, char *path,
                    size_t depth)
 {

@@ -17,8 +17,10 @@
 /* Files are let go, and JIT maps read, at least this often. */
 #define HARVEST_MS 15000
 #define SLEEPERS_MAX 65536
+#define CHOSEN_MAX 16384
 #define RING_BYTES_MIN (2u << 20)
 #define RING_BYTES_MAX (32u << 20)
+#define UNKNOWN_RATE 1000
 #define BATCH 256
 
 struct sampler {
@@ -53,7 +55,8 @@ static void crop_release(struct crop *crop)
 static int crop_reserve(struct crop *crop, size_t extra)
 {
     return array_reserve(&crop->ids, &crop->id_capacity, crop->count + extra, sizeof *crop->ids)
-               ?: array_reserve(&crop->counts, &crop->count_capacity, crop->count + extra, sizeof *crop->counts);
+               ?: array_reserve(&crop->counts, &crop->count_capacity, crop->count + extra,
+                                sizeof *crop->counts);
 }
 
 static int counts_fd(const struct sampler *sampler, uint64_t period)
@@ -142,12 +145,12 @@ static void *serve(void *context)
 }
 
 /* Until tables are made, samples come with their stacks: there is room for about half a second of those. */
-static uint32_t ring_bytes(const struct sampler_options *options)
+static uint32_t ring_bytes(const struct trigger *trigger, bool continuous)
 {
-    uint64_t rate = options->off_cpu || options->event ? MAX(options->frequency, 1000) : options->frequency;
-    uint64_t wanted = (options->choose ? options->frequency : rate) * sysconf(_SC_NPROCESSORS_ONLN) * 8192;
+    uint64_t rate = trigger->period_ns ? NS_PER_S / trigger->period_ns : UNKNOWN_RATE;
+    uint64_t wanted = rate * sysconf(_SC_NPROCESSORS_ONLN) * 8192;
     uint32_t bytes = RING_BYTES_MIN;
-    while (bytes < wanted && bytes < (options->choose ? RING_BYTES_MAX / 4 : RING_BYTES_MAX))
+    while (bytes < wanted && bytes < (continuous ? RING_BYTES_MAX / 4 : RING_BYTES_MAX))
         bytes *= 2;
     return bytes;
 }
@@ -168,7 +171,9 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
                                            bpf->progs.on_overflow};
     for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
         bpf_program__set_autoload(choices[i], choices[i] == program);
-    bpf_map__set_max_entries(bpf->maps.records, ring_bytes(options));
+    bpf_program__set_autoload(bpf->progs.on_mkdir, options->choose);
+    bpf_map__set_max_entries(bpf->maps.chosen, options->choose ? CHOSEN_MAX : 1);
+    bpf_map__set_max_entries(bpf->maps.records, ring_bytes(&sampler->trigger, options->choose));
     bpf_map__set_max_entries(bpf->maps.sleepers, options->off_cpu ? SLEEPERS_MAX : 1);
 
     struct follow_target target = {options->target, options->hierarchy_id};
@@ -179,7 +184,8 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
     if (r < 0)
         return reason_set(reason, r, "cannot load the BPF sampler: %m");
     r = follow_start(bpf->obj, &target, reason);
-    return r < 0 || options->off_cpu ? r : trigger_attach(&sampler->trigger, bpf_program__fd(program), reason);
+    return r < 0 || options->off_cpu ? r
+                                     : trigger_attach(&sampler->trigger, bpf_program__fd(program), reason);
 }
 
 static int start_serving(struct sampler *sampler, const struct sampler_options *options)
@@ -191,11 +197,13 @@ static int start_serving(struct sampler *sampler, const struct sampler_options *
                                     options->off_cpu                 ? TALLY_BLOCKED
                                     : sampler->trigger.measures_time ? TALLY_SAMPLES
                                                                      : TALLY_EVENTS};
-    sampler->reader = (struct record_reader){&sampler->tally, bpf_map__fd(bpf->maps.described_files),
-                                             bpf_map__fd(bpf->maps.chosen), options->choose, options->context};
+    sampler->reader =
+        (struct record_reader){&sampler->tally, bpf_map__fd(bpf->maps.described_files),
+                               bpf_map__fd(bpf->maps.chosen), options->choose, options->context};
     sampler->harvested_ns = sampler->taken_ns = clock_ns(CLOCK_MONOTONIC);
     if ((options->debug_directory && !(sampler->files.debug_directory = strdup(options->debug_directory))) ||
-        !(sampler->ring = ring_buffer__new(bpf_map__fd(bpf->maps.records), record_read, &sampler->reader, NULL)) ||
+        !(sampler->ring =
+              ring_buffer__new(bpf_map__fd(bpf->maps.records), record_read, &sampler->reader, NULL)) ||
         (sampler->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return negative_errno();
     int r = -pthread_create(&sampler->thread, NULL, serve, sampler);

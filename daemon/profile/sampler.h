@@ -25,8 +25,8 @@ struct sampler_options {
 
 struct sampler_totals {
     uint64_t samples;
-    uint64_t lost;    /* not in any profile, for want of room */
-    uint64_t stalled; /* finished by the daemon, from a copy of the stack */
+    uint64_t lost;      /* not in any profile, for want of room */
+    uint64_t stalled;   /* finished by the daemon, from a copy of the stack */
     uint64_t kernel_ns; /* that taking them cost the sampled CPUs */
 };
 

@@ -7,7 +7,8 @@
 
 static int check_absolute(const char *value, struct reason *reason)
 {
-    return !*value || *value == '/' ? 0 : reason_set(reason, -EINVAL, "\"%s\" is not an absolute path", value);
+    return !*value || *value == '/' ? 0
+                                    : reason_set(reason, -EINVAL, "\"%s\" is not an absolute path", value);
 }
 
 #define AT(member) offsetof(struct profile_settings, member)
@@ -25,10 +26,12 @@ static const struct config_key keys[] = {
     {"MaxSize", CONFIG_SIZE, AT(max_bytes), "16M",
      "The memory that the window may take. Past it, the oldest profiles go first.", 4096},
     {"ServeHttp", CONFIG_BOOLEAN, AT(serve_http), "no",
-     "Whether to serve the continuous profile at /debug/pprof/profile on the HTTP port. Whoever can reach that "
+     "Whether to serve the continuous profile at /debug/pprof/profile on the HTTP port. Whoever can reach "
+     "that "
      "port then sees the names of the programs and functions that run."},
     {"DebugDirectory", CONFIG_STRING, AT(debug_directory), DEBUG_DIRECTORY,
-     "The folder on the host whose .build-id folder has separate debug files, for those that a workload lacks "
+     "The folder on the host whose .build-id folder has separate debug files, for those that a workload "
+     "lacks "
      "in its own " DEBUG_DIRECTORY ".",
      .check = check_absolute},
     {0},

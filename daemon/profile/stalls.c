@@ -107,10 +107,11 @@ static int list_mapping(const struct proc_mapping *line, void *context)
     if (strcmp(line->path, "[vdso]") == 0)
         place = (struct sampler_place){SAMPLER_FILE_VDSO, 0};
     else if (line->inode && line->flags == MAP_PRIVATE)
-        place = (struct sampler_place){code_files_add_mapped(stall->owner->files, (pid_t)stall->record.tid, line),
-                                       line->offset};
-    return place.file ? add_mapping(listing->mappings, &(struct sampler_mapping){line->start, line->end, place})
-                      : 0;
+        place = (struct sampler_place){
+            code_files_add_mapped(stall->owner->files, (pid_t)stall->record.tid, line), line->offset};
+    return place.file
+               ? add_mapping(listing->mappings, &(struct sampler_mapping){line->start, line->end, place})
+               : 0;
 }
 
 /* A process with too many areas to send is hardly short-lived, so procfs will do. */

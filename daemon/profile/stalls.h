@@ -1,6 +1,6 @@
 /*
- * Finishes the stacks that the sampler could not, for want of a table, from a copy of the stack. The tables that
- * this takes are left in the sampler's map, so the same code stalls only once.
+ * Finishes the stacks that the sampler could not, for want of a table, from a copy of the stack. The tables
+ * that this takes are left in the sampler's map, so the same code stalls only once.
  */
 #pragma once
 
@@ -11,7 +11,8 @@ struct stalls {
     int tables_fd;
     struct map waiting; /* by the stack's id */
     struct map listed;  /* the mappings of large processes, by the id of their JIT code */
-    struct map makeshift; /* the keys of empty tables that stand in, for a period, for files that would not open */
+    struct map
+        makeshift; /* the keys of empty tables that stand in, for a period, for files that would not open */
     uint64_t n_stalls;
 };
 

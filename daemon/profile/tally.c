@@ -161,7 +161,8 @@ static int name_file(struct tally *tally, struct naming *naming, const struct wa
         at += strlen(name) + 1;
         int frame = make_frame(tally, wanted->file, path, name);
         struct sampler_place place = {wanted->file, wanted->offsets[i]};
-        int r = frame < 0 ? frame : map_put(&naming->frames, &place, sizeof place, (void *)((intptr_t)frame + 1));
+        int r =
+            frame < 0 ? frame : map_put(&naming->frames, &place, sizeof place, (void *)((intptr_t)frame + 1));
         if (r < 0)
             return r;
     }
@@ -200,8 +201,8 @@ static void build_stack(struct tally *tally, const struct naming *naming, struct
 }
 
 /*
- * To hold a frequency, the kernel shortens the period of a counter after its CPU was idle, which favours whatever
- * runs in bursts. So the samples are shared out by their periods.
+ * To hold a frequency, the kernel shortens the period of a counter after its CPU was idle, which favours
+ * whatever runs in bursts. So the samples are shared out by their periods.
  */
 static uint64_t share_samples(struct tally *tally, const struct sampler_count *count,
                               const struct sampler_count *total)

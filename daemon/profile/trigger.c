@@ -46,8 +46,10 @@ static int parse(struct trigger *trigger, const char *text, unsigned frequency, 
 
     const struct perf_event_attr *attr = &event->pmus[0].attr;
     trigger->measures_time = is_clock(attr);
-    trigger->period_ns = attr->freq ? NS_PER_S / MAX(attr->sample_freq, 1) : attr->sample_period;
-    if ((attr->freq || trigger->measures_time) && trigger->period_ns < NS_PER_S / TRIGGER_FREQUENCY_MAX)
+    trigger->period_ns = attr->freq       ? NS_PER_S / MIN(MAX(attr->sample_freq, 1), NS_PER_S)
+                         : is_clock(attr) ? attr->sample_period
+                                          : 0;
+    if (trigger->period_ns && trigger->period_ns < NS_PER_S / TRIGGER_FREQUENCY_MAX)
         return reason_set(reason, -EINVAL, "%s asks for more than %d samples a second", text,
                           TRIGGER_FREQUENCY_MAX);
     return 0;

@@ -15,7 +15,7 @@ struct trigger_fd {
 struct trigger {
     struct evlist list; /* of one event */
     bool measures_time; /* a sample stands for one period of CPU time */
-    uint64_t period_ns;
+    uint64_t period_ns; /* 0 if a number of events makes a sample */
     int program_fd;
     struct trigger_fd *fds;
     size_t n_fds, capacity;

@@ -40,7 +40,8 @@ void window_trim(struct window *window, uint64_t oldest_ns, size_t max_bytes)
 static bool overlaps(const struct slice *slice, uint64_t since_ns, uint64_t until_ns)
 {
     uint64_t start_ns = MAX(since_ns, slice->start_ns), end_ns = MIN(until_ns, slice->end_ns);
-    return end_ns > start_ns && end_ns - start_ns > MIN(slice->end_ns - slice->start_ns, until_ns - since_ns) / 2;
+    return end_ns > start_ns &&
+           end_ns - start_ns > MIN(slice->end_ns - slice->start_ns, until_ns - since_ns) / 2;
 }
 
 int window_merge(const struct window *window, uint64_t since_ns, uint64_t until_ns,

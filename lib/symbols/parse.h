@@ -1,6 +1,6 @@
 /*
- * How the daemon talks to perfd-parse, the unprivileged program that reads workloads' files. Its standard input is
- * a stream socket. A request is this header, with the file's fd, and then its offsets.
+ * How the daemon talks to perfd-parse, the unprivileged program that reads workloads' files. Its standard
+ * input is a stream socket. A request is this header, with the file's fd, and then its offsets.
  */
 #pragma once
 

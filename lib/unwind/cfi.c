@@ -7,7 +7,8 @@
 #define MACHINE (UNWIND_ARM64 ? EM_AARCH64 : EM_X86_64)
 #define INSTRUCTION_ALIGNMENT (UNWIND_ARM64 ? 4 : 1)
 
-/* .eh_frame_hdr as all linkers write it: a header, then pairs of offsets from its start, sorted by the first. */
+/* .eh_frame_hdr as all linkers write it: a header, then pairs of offsets from its start, sorted by the first.
+ */
 struct index_header {
     uint8_t version, frame_encoding, count_encoding, table_encoding;
     int32_t frame;
@@ -131,8 +132,8 @@ static bool convert_cfa(Dwarf_Frame *frame, struct unwind_rule *rule)
     } else if (is_plt(ops, n_ops)) {
         rule->kind = UNWIND_PLT;
         rule->addend = ops[4].atom - DW_OP_lit0;
-    } else if (ops[1].atom == DW_OP_deref &&
-               (n_ops == 2 || (n_ops == 3 && ops[2].atom == DW_OP_plus_uconst && ops[2].number <= INT16_MAX))) {
+    } else if (ops[1].atom == DW_OP_deref && (n_ops == 2 || (n_ops == 3 && ops[2].atom == DW_OP_plus_uconst &&
+                                                             ops[2].number <= INT16_MAX))) {
         rule->kind = UNWIND_INDIRECT;
         rule->addend = n_ops == 3 ? (int16_t)ops[2].number : 0;
     }

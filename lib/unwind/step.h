@@ -1,6 +1,6 @@
 /*
- * Unwind rules, and the step from a frame to its caller. The BPF sampler and the daemon compile this same code,
- * so either can carry on where the other stopped.
+ * Unwind rules, and the step from a frame to its caller. The BPF sampler and the daemon compile this same
+ * code, so either can carry on where the other stopped.
  */
 #pragma once
 
@@ -131,7 +131,8 @@ UNWIND_INLINE bool unwind_restore(const struct unwind_state *state, void *proces
     if (place == UNWIND_IN_REGISTER)
         return unwind_register(state, offset, value);
     __u64 address = (place == UNWIND_AT_CFA ? cfa : state->registers[UNWIND_FP]) + offset;
-    /* GCC leaves the rule of a register in force after its pop, and the stack is copied from its pointer up. */
+    /* GCC leaves the rule of a register in force after its pop, and the stack is copied from its pointer up.
+     */
     return unwind_read(process, address, value) || address < state->registers[UNWIND_SP];
 }
 
@@ -139,8 +140,9 @@ UNWIND_INLINE enum unwind_result unwind_enter(struct unwind_state *state, __u64 
 {
     /* Pointer authentication signs return addresses in the bits that no address uses. */
     if (UNWIND_ARM64)
-        pc &= state->stack_start >> 42 ? (1ULL << 48) - 1 : state->stack_start >> 39 ? (1ULL << 42) - 1
-                                                                                     : (1ULL << 39) - 1;
+        pc &= state->stack_start >> 42   ? (1ULL << 48) - 1
+              : state->stack_start >> 39 ? (1ULL << 42) - 1
+                                         : (1ULL << 39) - 1;
     state->pc = pc;
     state->registers[UNWIND_SP] = sp;
     state->registers[UNWIND_FP] = fp;

@@ -1,4 +1,5 @@
-/* A workload's file is made into unwind tables, and each rule is followed through a stack of the same bytes. */
+/* A workload's file is made into unwind tables, and each rule is followed through a stack of the same bytes.
+ */
 #define UNWIND_WALKER
 
 #include <assert.h>
@@ -9,6 +10,14 @@
 #include "tests/fuzz/fuzzer.h"
 
 #define BLOCKS 4
+
+/* libdw allocates for any register number that a file names. perfd-parse has a limit too, where that fails.
+ */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=4";
+}
 
 struct memory {
     const uint8_t *bytes;
@@ -37,7 +46,8 @@ static void check_rows(const struct unwind_table *table, struct memory *memory)
         struct unwind_state state = {.pc = table->starts[row], .known = ~0U, .interrupted = true};
         for (size_t i = 0; i < UNWIND_REGISTERS; i++)
             state.registers[i] = 8 * i;
-        for (int depth = 0; depth < 3 && unwind_step(&state, &table->rules[row], memory) == UNWIND_MORE; depth++)
+        for (int depth = 0; depth < 3 && unwind_step(&state, &table->rules[row], memory) == UNWIND_MORE;
+             depth++)
             assert(state.known >> UNWIND_SP & 1);
     }
 }

@@ -16,7 +16,10 @@ from harness import Daemon, VarlinkError, wait_for
 from profiling import (CHAINS, LIBRARY, MARKUP, MODES, UNFINISHED, Folded, check_mode, inside, parsers, profile,
                        profile_modes, real_programs)
 
-FAST = ("-F", 1999)
+# At such rates a hardware event would make the kernel lower its limit for everybody.
+CLOCK = ("-e", "cpu-clock")
+FAST = ("-F", 1999, *CLOCK)
+NOBODY = 65534
 WHOLE = ("_start", "main", "aligned", "burn_all", "burn")
 
 
@@ -25,14 +28,14 @@ def run_script(daemon, script, *options):
 
 
 def test_chains_have_their_shares(daemon):
-    stacks = profile(daemon, "-F", 2999, "--", CHAINS, "shares", 2)
+    stacks = profile(daemon, *FAST, "--", CHAINS, "shares", 2)
     for name, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
         assert stacks.share("_start", "main", "shares", name, f"{name}_inner", "burn") == pytest.approx(share, abs=0.03)
 
 
 @pytest.fixture(scope="module")
 def modes(daemon, tmp_path_factory):
-    return profile_modes(daemon, tmp_path_factory.mktemp("modes"), 0.08, 1999)
+    return profile_modes(daemon, tmp_path_factory.mktemp("modes"), 0.08, *FAST)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -63,6 +66,10 @@ def test_stack_past_the_limit_is_marked_and_reported(daemon, tmp_path):
     stacks = Folded((tmp_path / "deep.folded").read_text())
     assert stacks.weight("chains", UNFINISHED, *["descend"] * 500, "burn") == stacks.weight("burn") > 0
     assert f"{100 * stacks.share(UNFINISHED):.1f}% of its stacks are unfinished" in done.stderr
+
+
+def test_default_event(daemon):
+    assert profile(daemon, "-F", 49, "--", CHAINS, "aligned", 0.3).weight(*WHOLE) > 0
 
 
 def test_symbols_of_another_mount_namespace(daemon, tmp_path):
@@ -222,7 +229,7 @@ def test_other_events_are_counted(daemon):
 def test_summary_and_progress_on_a_terminal(daemon, tree):
     process = tree.spawn(CHAINS, "aligned", 100)
     terminal, end = pty.openpty()
-    with subprocess.Popen(daemon.ctl_command("profile", "-d", 0, "-p", process.pid), stdout=subprocess.PIPE,
+    with subprocess.Popen(daemon.ctl_command("profile", *CLOCK, "-d", 0, "-p", process.pid), stdout=subprocess.PIPE,
                           stderr=end, text=True) as client:
         os.close(end)
         shown = b""
@@ -249,6 +256,8 @@ def test_ends(daemon, tree, tmp_path):
 @pytest.mark.parametrize("arguments, status, words", [
     ("-F 0 -- true", 2, "samples a second"),
     ("-F 99999 -- true", 1, "from 1 to 10000"),
+    ("-e cpu-clock/period=99999/ -- true", 1, "more than 10000"),
+    ("-e page-faults/freq=10001/ -- true", 1, "more than 10000"),
     ("-e cpu-clokc -- true", 1, "cpu-clock"),
     ("-e cpu-time -- true", 1, "not sampled"),
     ("-e cpu-clock,page-faults -- true", 1, "one event"),
@@ -263,6 +272,19 @@ def test_ends(daemon, tree, tmp_path):
 ])
 def test_refusals(daemon, arguments, status, words):
     assert words in daemon.ctl("profile", *arguments.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("arguments", ["-d 1ms -p 1", "--since 1m"])
+def test_only_admins_may_profile(daemon, arguments):
+    os.chown(daemon.socket, 0, NOBODY)
+    member, outsider = (daemon.ctl("profile", *arguments.split(), status=1, user=NOBODY, group=group,
+                                   extra_groups=[]).stderr for group in (NOBODY, NOBODY - 1))
+    assert "admin" in member.lower() and str(daemon.socket) in outsider
+
+
+def test_too_many_cgroups(daemon, tree):
+    paths = [tree.child(str(number)).path for number in range(17)]
+    assert "at most 16" in daemon.ctl("profile", *paths, status=1).stderr
 
 
 def test_output_must_be_a_regular_file(daemon):

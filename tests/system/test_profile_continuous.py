@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_for
-from profiling import CHAINS, profile
+from profiling import CHAINS, parsers, profile
 
 
 def status(daemon):
@@ -21,8 +21,8 @@ def status(daemon):
 
 @pytest.fixture
 def start(start_daemon):
-    def start(cgroups, settings="", *arguments):
-        daemon = start_daemon(*arguments, config=f"[Profile]\nCgroups={cgroups}\nFrequency=997\n{settings}\n")
+    def start(cgroups, settings="", *arguments, hz=997):
+        daemon = start_daemon(*arguments, config=f"[Profile]\nCgroups={cgroups}\nFrequency={hz}\n{settings}\n")
         wait_for(lambda: status(daemon)["sampling"], "sampling to begin")
         return daemon
     return start
@@ -44,8 +44,7 @@ def moment():
 
 def test_off_by_default(daemon):
     assert not status(daemon)["sampling"]
-    assert not any(Path(f"/proc/{daemon.pid}/task/{task}/children").read_text()
-                   for task in os.listdir(f"/proc/{daemon.pid}/task"))
+    assert parsers(daemon) == []
 
 
 def test_spike_is_explained_afterwards(start, tree):
@@ -68,6 +67,13 @@ def test_spike_is_explained_afterwards(start, tree):
 
     output = daemon.ctl("profile", "--since", "10m", web, "--diff", batch, "--format=folded").stdout
     assert "aligned;burn_all;burn 0 " in output and "insert;burn_all;burn 0 " not in output
+
+
+def test_new_cgroup_is_sampled_from_its_first_moment(start, tree):
+    """None of these runs for long enough to be sampled twice."""
+    daemon = start(f"{tree.path}/*.service", hz=19)
+    units = (tree.child(f"{number}.service") for number in range(200))
+    assert any(unit.run(CHAINS, "aligned", 0.02) and status(daemon)["samples"] for unit in units)
 
 
 def test_periods_are_told_apart_and_compared(start, tree):

@@ -47,7 +47,8 @@ static void test_symbols_in_any_order_are_found(void **state)
 static void test_jit_map_as_runtimes_write_it(void **state)
 {
     AUTO(buffer_release) struct buffer text = {0};
-    buffer_add_text(&text, "1000 100 old\r\n\n  0x2000\t0X10  LazyCompile:~a b.js:1 \nnonsense\n3000 0 empty\n");
+    buffer_add_text(&text,
+                    "1000 100 old\r\n\n  0x2000\t0X10  LazyCompile:~a b.js:1 \nnonsense\n3000 0 empty\n");
     for (int i = 0; i < 20000; i++)
         buffer_add_text(&text, "5000 10 ");
     buffer_add_text(&text, "\n1000 80 new\n1010 4 inner\n4000 A last");
@@ -65,10 +66,11 @@ static void test_jit_map_as_runtimes_write_it(void **state)
 static void test_kallsyms(void **state)
 {
     AUTO(symtab_release) struct symtab table = {0};
-    read_listing(kallsyms_read,
-                 "ffffffffc0001000 t in_module\t[ext4]\nffffffff81000000 T startup\nffffffff81000000 T _text\n"
-                 "ffffffff81000100 D data\nffffffff81000200 W weak\n0000000000000000 T hidden\n",
-                 &table);
+    read_listing(
+        kallsyms_read,
+        "ffffffffc0001000 t in_module\t[ext4]\nffffffff81000000 T startup\nffffffff81000000 T _text\n"
+        "ffffffff81000100 D data\nffffffff81000200 W weak\n0000000000000000 T hidden\n",
+        &table);
     assert_string_equal(name_at(&table, 0xffffffff81000150), "startup");
     assert_string_equal(name_at(&table, 0xffffffff81000200), "weak");
     assert_string_equal(name_at(&table, 0xffffffffc0001010), "in_module");
@@ -106,7 +108,8 @@ static void test_own_function_is_found(void **state)
     AUTO(image_freep) struct image *image = open_image("/proc/self/exe");
     assert_int_equal(image_load_symbols(image, -1), 0);
     uint64_t offset = 0, into = 0;
-    assert_true(image_offset(image, (char *)test_own_function_is_found - (char *)self.dli_fbase + 4, &offset));
+    assert_true(
+        image_offset(image, (char *)test_own_function_is_found - (char *)self.dli_fbase + 4, &offset));
     assert_string_equal(image_symbol(image, offset, &into), __func__);
     assert_int_equal(into, 4);
 }
@@ -120,12 +123,14 @@ static void test_loading_some_symbols_answers_as_loading_all(void **state)
     for (uint64_t seed = 1, round = 0; round < 300; round++) {
         uint64_t offsets[8] = {0};
         for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
-            image_offset(all, table->symbols[random_below(&seed, table->n_symbols)].start + random_below(&seed, 300),
-                         &offsets[i]);
+            image_offset(
+                all, table->symbols[random_below(&seed, table->n_symbols)].start + random_below(&seed, 300),
+                &offsets[i]);
         assert_int_equal(image_load_symbols_at(some, -1, offsets, ARRAY_SIZE(offsets)), 0);
         assert_true(image_symbols(some)->n_symbols < table->n_symbols);
         for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
-            assert_string_equal(image_symbol(some, offsets[i], NULL) ?: "", image_symbol(all, offsets[i], NULL) ?: "");
+            assert_string_equal(image_symbol(some, offsets[i], NULL) ?: "",
+                                image_symbol(all, offsets[i], NULL) ?: "");
     }
 }
 

@@ -42,7 +42,8 @@ __attribute__((no_sanitize("address"))) static void shoot(int number, siginfo_t 
         return;
     struct shot *shot = &shots[n_shots];
     const mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
-    shot->state = (struct unwind_state){.known = ~0U, .interrupted = true, .stack_start = (__u64)__libc_stack_end};
+    shot->state =
+        (struct unwind_state){.known = ~0U, .interrupted = true, .stack_start = (__u64)__libc_stack_end};
 #if UNWIND_ARM64
     memcpy(shot->state.registers, saved->regs, sizeof saved->regs);
     shot->state.registers[UNWIND_SP] = saved->sp;

@@ -52,7 +52,8 @@ static void test_oldest_go_first(void **state)
         assert_in_range(window.bytes, 1, 2000);
     }
     assert_in_range(window.n_slices, 4, 39);
-    assert_int_equal(weight_in(&window, 0, UINT64_MAX), (UINT64_C(1) << 40) - (UINT64_C(1) << (40 - window.n_slices)));
+    assert_int_equal(weight_in(&window, 0, UINT64_MAX),
+                     (UINT64_C(1) << 40) - (UINT64_C(1) << (40 - window.n_slices)));
     window_trim(&window, START_NS + 385, SIZE_MAX);
     assert_int_equal(weight_in(&window, 0, UINT64_MAX), UINT64_C(3) << 38);
     window_trim(&window, UINT64_MAX, SIZE_MAX);

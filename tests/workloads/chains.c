@@ -111,16 +111,28 @@ KEPT static void library(void)
     STAY();
 }
 
-KEPT static void descend(long depth)
+KEPT static void descend(long depth, void (*bottom)(void))
 {
     if (depth > 1)
-        descend(depth - 1);
+        descend(depth - 1, bottom);
     else
-        burn_all();
+        bottom();
     STAY();
 }
 
-LINK(deep, descend(strtol(argument, NULL, 10)))
+KEPT static void touch_pages(void)
+{
+    const size_t page = getpagesize(), size = 100 * page;
+    volatile char *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int round = 0; pages != MAP_FAILED && round < 20; round++) {
+        for (size_t at = 0; at < size; at += page)
+            (void)pages[at];
+        madvise((void *)pages, size, MADV_DONTNEED);
+    }
+}
+
+LINK(deep, descend(strtol(argument, NULL, 10), burn_all))
+LINK(faults, descend(strtol(argument, NULL, 10), touch_pages))
 
 /* An over-aligned frame of variable size is described by expressions, and not by offsets. */
 KEPT static void aligned(void)
@@ -186,7 +198,8 @@ KEPT static void jit(void)
 #else
     static const uint8_t code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 #endif
-    char *made = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *made =
+        mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     FILE *map = made == MAP_FAILED ? NULL : fopen(path, "w");
@@ -206,9 +219,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"shares", shares},   {"threads", threads}, {"signals", signals}, {"vdso", vdso},
-                 {"library", library}, {"deep", deep},       {"aligned", aligned}, {"areas", areas},
-                 {"kernel", kernel},   {"naps", naps},       {"mangled", cpp_name}, {"jit", jit}};
+    } modes[] = {{"shares", shares},   {"threads", threads}, {"signals", signals},  {"vdso", vdso},
+                 {"library", library}, {"deep", deep},       {"aligned", aligned},  {"areas", areas},
+                 {"kernel", kernel},   {"naps", naps},       {"mangled", cpp_name}, {"jit", jit},
+                 {"faults", faults}};
     for (size_t i = 0; argc >= 3 && i < sizeof modes / sizeof *modes; i++)
         if (strcmp(modes[i].name, argv[1]) == 0) {
             limit_s = strtod(argv[2], NULL);

@@ -6,7 +6,7 @@ from profiling import CHAINS, MODES, UNFINISHED, check_mode, profile, profile_mo
 
 
 def test_whole_stacks(daemon, tmp_path):
-    stacks = profile_modes(daemon, tmp_path, 0.3, 299)
+    stacks = profile_modes(daemon, tmp_path, 0.3, "-F", 299)
     for mode in MODES:
         check_mode(stacks, mode)
 

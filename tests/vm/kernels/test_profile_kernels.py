@@ -3,12 +3,14 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from harness import wait_for
-from profiling import CHAINS, MODES, check_mode, profile, profile_modes
+from profiling import CHAINS, MODES, UNFINISHED, Folded, check_mode, profile, profile_modes
 
 
 def test_whole_stacks(service, tmp_path):
-    stacks = profile_modes(service, tmp_path, 0.6, 49)
+    stacks = profile_modes(service, tmp_path, 0.6, "-F", 49)
     for mode in MODES:
         check_mode(stacks, mode)
 
@@ -20,7 +22,20 @@ def test_off_cpu_and_tracepoints(service):
     assert calls.weight("_start", "main", "long_nap") == 2
 
 
+def test_dear_samples_are_cut_short_and_still_counted(service):
+    """A walk of 500 frames takes far longer than the page fault that causes it, if nothing else wants the CPU."""
+    done = service.ctl("profile", "-v", "--format=folded", "-e", "page-faults/period=1/", "--",
+                       CHAINS, "faults", 0, 500)
+    stacks = Folded(done.stdout)
+    whole, cut = stacks.weight("_start", "descend", "touch_pages"), stacks.weight(UNFINISHED, "touch_pages")
+    assert whole > 0 and cut > 0 and whole + cut >= 2000
+    assert ("chains", UNFINISHED, "touch_pages") in stacks
+    assert f"{stacks.total()} samples took" in done.stderr
+
+
 def test_overlay(service, tmp_path):
+    if "overlay" not in Path("/proc/filesystems").read_text():
+        pytest.skip("this guest has no overlayfs")
     for name in ("lower", "upper", "work", "merged"):
         (tmp_path / name).mkdir()
     shutil.copy(CHAINS, tmp_path / "lower")

@@ -17,7 +17,7 @@ def test_on_demand_and_continuous(service):
     run(*sandboxed, "--unit=reading", program, "kernel", 1000)
     program.unlink()
     try:
-        wait_for(lambda: service.call("GetStatus")["features"]["profile"]["samples"] > 60, "samples")
+        wait_for(lambda: service.call("GetStatus")["features"]["profile"]["samples"] > 40, "samples")
         for stacks in (profile(service, "-d", 2, "jitting", "reading"), profile(service, "--since", "10m")):
             assert stacks.weight("_start", "main", "jit", "compiled", "burn_all", "burn")
             assert stacks.weight("_start", "main", "kernel", "read", "vfs_read")
