@@ -103,8 +103,11 @@ static void churn(const char *times)
 {
     for (long i = 0; i < number(times) + 100; i++) {
         char name[32];
-        snprintf(name, sizeof name, "churn-%ld", i % 100);
-        if ((i >= 100 && rmdir(name) < 0) || (i < number(times) && mkdir(name, 0755) < 0))
+        snprintf(name, sizeof name, "churn-%d-%ld", getpid(), i - 100);
+        if (i >= 100 && rmdir(name) < 0)
+            err(1, "%s", name);
+        snprintf(name, sizeof name, "churn-%d-%ld", getpid(), i);
+        if (i < number(times) && mkdir(name, 0755) < 0)
             err(1, "%s", name);
     }
 }

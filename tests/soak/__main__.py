@@ -1,0 +1,94 @@
+"""Directs the soak. It mounts a small disk, so it runs in a mount namespace of its own: unshare --mount."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from bench.rivals import grow
+from harness import WORKLOADS, Cgroup, wait_for
+from soak.faults import FAULTS, churn, status
+from soak.loads import Scene, under_load
+from soak.supervisor import Supervised
+from system.counting import assert_near
+
+START = time.monotonic()
+
+
+def say(text):
+    print(f"{time.monotonic() - START:6.1f} s  {text}", flush=True)
+
+
+def settle(scene):
+    """The daemon's fds and its own memory, once every client has left."""
+    wait_for(lambda: status(scene)["connections"] == 1, "the clients to leave")
+    scene.daemon.config.write_text(scene.config)
+    scene.daemon.ctl("reload")
+    scene.audit()
+    fds = min(time.sleep(0.05) or scene.daemon.fds() for _ in range(10))
+    words = Path(f"/proc/{scene.daemon.pid}/status").read_text().split()
+    memory = int(words[words.index("RssAnon:") + 1]) / 1000
+    say(f"{fds} fds, {memory:.1f} MB of heap")
+    return fds, memory
+
+
+def run(scene):
+    times, levels, n_churned = [], [], int(200_000 * scene.scale)
+    for _ in range(2):
+        with under_load(scene) as batch:
+            for _ in range(10):
+                churn(scene, n_churned // 20)
+        times += batch
+        say(f"{n_churned // 2:,} cgroups came and went under load")
+        levels.append(settle(scene))
+
+    with under_load(scene):
+        for fault in FAULTS:
+            with scene.fault():
+                fault(scene)
+            say(f"survived: {fault.__name__}")
+    levels.append(settle(scene))
+
+    counted, oracle = scene.daemon.row(scene.tree)["total"]["cpu-time"], scene.tree.usage_ns()
+    reported = sum(row["counts"].get("cpu-time", 0) for row in
+                   scene.daemon.call("io.perfd.History.GetReport", cgroups=[f"{scene.tree.path}*"])["rows"])
+    slowest = statistics.quantiles(times, n=100)[-1] * 1000
+    say(f"of cpu.stat's {oracle / 1e9:.1f} s, the counts have {counted / oracle:.3%} "
+        f"and the history {reported / oracle:.3%}")
+    say(f"of {len(times):,} small queries, half took under {statistics.median(times) * 1000:.1f} ms, "
+        f"and 99% under {slowest:.1f} ms")
+    assert_near(counted, oracle)
+    assert_near(reported, oracle)
+    assert levels[0][0] == levels[1][0] and levels[2][0] <= levels[0][0], "fds have leaked"
+    assert max(memory for _, memory in levels) < levels[0][1] * 1.25 + 8 or scene.sanitized, "memory has leaked"
+    assert slowest < 20 or not scene.timed
+
+
+def main():
+    parser = argparse.ArgumentParser("soak")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the full load; latency is judged only at 1")
+    scale = parser.parse_args().scale
+    assert os.readlink("/proc/self/ns/mnt") != os.readlink(f"/proc/{os.getppid()}/ns/mnt"), __doc__
+
+    with Cgroup.private() as tree, tempfile.NamedTemporaryFile() as scarcity:
+        os.truncate(scarcity.name, 1)
+        leaves = grow(tree.child("live"), int(10_000 * scale))
+        limit = int(65536 * scale) + sum(1 for _ in os.walk(tree.mount)) - int(10_000 * scale)
+        config = f"[History]\nInterval=1s\n[Counting]\nMaxCgroups={limit}\nMaxRemoved={int(4096 * scale)}\n"
+        environment = {"LD_PRELOAD": WORKLOADS / "scarcity", "SCARCITY_FILE": scarcity.name,
+                       "ASAN_OPTIONS": "verify_asan_link_order=0", "TSAN_OPTIONS": "halt_on_error=1"}
+        with tempfile.TemporaryDirectory() as disk:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64M", "soak", disk], check=True)
+            try:
+                with Supervised("--listen", "127.0.0.1:0", "--state-dir", disk, config=config,
+                                environment=environment) as daemon:
+                    daemon.state = Path(disk)
+                    run(Scene(daemon, tree, leaves, config, Path(scarcity.name), scale))
+            finally:
+                subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+main()
