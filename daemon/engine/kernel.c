@@ -8,7 +8,6 @@
 #include "bpf/counters.skel.h"
 #include "lib/base/file.h"
 
-#define NOTICES_BYTES 16384
 #define REMOVALS_PER_NOTICE_MAX 256
 #define MAPPED_SLOTS_MIN 1024
 
@@ -134,7 +133,7 @@ static void set_sizes(struct counters_bpf *bpf, const struct kernel_shape *shape
     bpf_map__set_max_entries(bpf->maps.slots_by_id, n_cgroups);
     bpf_map__set_max_entries(bpf->maps.free_slots, n_cgroups);
     bpf_map__set_max_entries(bpf->maps.names, MAX(2 * n_cgroups, 1024));
-    bpf_map__set_max_entries(bpf->maps.notices, MAX(NOTICES_BYTES, getpagesize()));
+    bpf_map__set_max_entries(bpf->maps.notices, getpagesize());
 }
 
 static int hold_fds(struct kernel *kernel, const struct counters_bpf *bpf)

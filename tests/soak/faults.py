@@ -1,6 +1,7 @@
 """The faults. Each checks that it really happened."""
 
 import errno
+import itertools
 import os
 import resource
 import signal
@@ -33,23 +34,25 @@ def kill(scene):
 
 def overflow(scene):
     """Each move of a task that runs on another CPU leaves a notice."""
-    stops, moves, (first, *_, last) = scene.leaves[:2], 1500, sorted(os.sched_getaffinity(0))
-    cpus = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {first})
-    with stepping(stops[0], "pin", last, "spin", 600_000) as spinner:
-        os.setpriority(os.PRIO_PROCESS, spinner.pid, -10)
-        while not status(scene)["lostNotices"]:
-            assert moves < 50_000, "the buffer did not overflow"
-            os.kill(scene.daemon.pid, signal.SIGSTOP)
-            try:
-                churn(scene, 1000)
-                for i in range(moves):
-                    stops[i % 2].add(spinner.pid)
-                    time.sleep(0.0005)
-            finally:
-                os.kill(scene.daemon.pid, signal.SIGCONT)
-            moves *= 2
-    os.sched_setaffinity(0, cpus)
+    stops, seconds = scene.leaves[:2], itertools.count(1)
+
+    def has_overflowed():
+        os.kill(scene.daemon.pid, signal.SIGSTOP)
+        try:
+            churn(scene, 1000)
+            with stepping(stops[0], "pin", max(os.sched_getaffinity(0)), "spin", 600_000) as spinner:
+                os.setpriority(os.PRIO_PROCESS, spinner.pid, -5)
+                with (stops[0].folder / "cgroup.procs").open("wb", 0) as here, \
+                        (stops[1].folder / "cgroup.procs").open("wb", 0) as there:
+                    end = time.monotonic() + next(seconds)
+                    while time.monotonic() < end:
+                        here.write(b"%d" % spinner.pid)
+                        there.write(b"%d" % spinner.pid)
+        finally:
+            os.kill(scene.daemon.pid, signal.SIGCONT)
+        return status(scene)["lostNotices"]
+
+    wait_for(has_overflowed, "the buffer to overflow")
 
 
 def no_fds(scene):
@@ -68,7 +71,7 @@ def no_fds(scene):
 
 def full_disk(scene):
     def error():
-        return status(scene)["features"]["history"].get("error", "")
+        return status(scene)["features"]["history"].get("problem")
 
     filler = scene.daemon.state / "filler"
 

@@ -95,7 +95,7 @@ def scrape(scene):
             with opener.open(f"http://{address}/metrics", timeout=120) as reply:
                 lines = gzip.decompress(reply.read()).decode().splitlines()
             now = {series: float(value) for series, _, value in (line.rpartition(" ") for line in lines)
-                   if series.startswith("perfd_") and "_total{" in series and "/live/" in series}
+                   if "cpu-time" in series and "/live/" in series}
             assert now and all(value >= seen.get(series, 0) for series, value in now.items())
             seen = now
 
