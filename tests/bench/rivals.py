@@ -70,7 +70,7 @@ def perf_reading(top: Cgroup, interval_ms: int) -> Iterator[tuple[int, Callable[
         with subprocess.Popen(command) as perf:
             def is_asleep() -> bool:
                 with open(f"/proc/{perf.pid}/wchan") as channel:
-                    return "nanosleep" in channel.read()
+                    return "poll" in channel.read()
 
             def next_read() -> int:
                 size = max(os.path.getsize(output.name), 100)
