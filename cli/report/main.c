@@ -13,7 +13,6 @@
 
 enum {
     OPTION_BY = 0x100,
-    OPTION_SORT,
     OPTION_JSON,
     OPTION_CSV,
     OPTION_PROMETHEUS,
@@ -66,7 +65,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             argp_error(state, "--by takes cgroup, unit, slice, namespace, pod, container or host");
         options->query.by = report_by_parse(argument);
         return 0;
-    case OPTION_SORT:
+    case 's':
         options->sort = argument;
         return 0;
     case OPTION_JSON:
@@ -142,7 +141,7 @@ int main(int argc, char **argv)
         {"until", 'U', "TIME", 0, "Up to this time (default: now)"},
         {"by", OPTION_BY, "KEY", 0,
          "One row for each cgroup (default), unit, slice, namespace, pod, container or host"},
-        {"sort", OPTION_SORT, "EVENT", 0, "Sort by this event (default: cpu-time)"},
+        {"sort", 's', "EVENT", 0, "Sort by this event (default: cpu-time)"},
         {"json", OPTION_JSON, NULL, 0, "Print JSON"},
         {"csv", OPTION_CSV, NULL, 0, "Print CSV"},
         {"prometheus", OPTION_PROMETHEUS, "URL", 0, "Report on the whole fleet, from this Prometheus"},
