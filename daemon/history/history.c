@@ -79,8 +79,6 @@ static void run_task(void *context)
     task->result = request ? store_report(task->store, &task->census, &request->query, request->filter,
                                           &request->report, &task->reason)
                            : store_write(task->store, &task->census, &task->limits, &task->reason);
-    if (request)
-        report_sort(&request->report, 0);
     census_release(&task->census);
     malloc_trim(0);
 }

@@ -34,9 +34,9 @@ static void check_code(struct db *db, int code)
     reason_format(&db->reason, db->error, from_system ? "%s: %m" : "%s", sqlite3_errmsg(db->handle));
 }
 
-void db_check(struct db *db, int r)
+void db_fail(struct db *db, int r)
 {
-    if (r < 0 && !db->error)
+    if (!db->error)
         db->error = reason_set(&db->reason, r, r == -EUCLEAN ? "its contents are malformed" : "%m");
 }
 

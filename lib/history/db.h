@@ -21,8 +21,14 @@ void db_open(struct db *db, const char *path, int flags);
 /* Rolls back what was not committed. `error` stays. */
 void db_close(struct db *db);
 
+void db_fail(struct db *db, int r);
+
 /* Records negative errno, and ignores other values. */
-void db_check(struct db *db, int r);
+static inline void db_check(struct db *db, int r)
+{
+    if (r < 0)
+        db_fail(db, r);
+}
 
 /* Statements without parameters. */
 void db_script(struct db *db, const char *sql);

@@ -6,17 +6,26 @@
 
 #define MOMENT_NS (2 * NS_PER_S)
 
+struct known_series {
+    struct report_row *row; /* NULL if the filter leaves it out */
+    bool looked_up;
+};
+
 struct reporter {
     struct db *db;
     struct report_query query;
     const struct names_filter *filter;
     struct report *report;
     struct buffer key;
+    struct known_series *series; /* by id; only the pages that are touched take memory */
+    uint64_t series_end;
+    int16_t events[EVENT_IDS]; /* from an id to the report's index, or negative */
 };
 
 static void reporter_release(struct reporter *reporter)
 {
     buffer_release(&reporter->key);
+    free(reporter->series);
 }
 
 static const char *key_of(struct reporter *reporter, const char *const *label)
@@ -41,8 +50,8 @@ static const char *key_of(struct reporter *reporter, const char *const *label)
     }
 }
 
-/* NULL if the filter leaves the cgroup out. */
-static struct report_row *row_of(struct reporter *reporter, const struct labels *labels)
+/* NULL if the filter leaves the cgroup out. The series are added last, and no two have one path. */
+static struct report_row *row_of(struct reporter *reporter, const struct labels *labels, bool is_series)
 {
     const char *const *label = labels->of;
     struct cgroup_names names = {
@@ -56,7 +65,9 @@ static struct report_row *row_of(struct reporter *reporter, const struct labels 
     };
     if (reporter->filter && !names_filter_matches(reporter->filter, label[LABEL_PATH], &names))
         return NULL;
-    struct report_row *row = report_row(reporter->report, key_of(reporter, label));
+    struct report_row *row = is_series && reporter->query.by == REPORT_BY_CGROUP
+                                 ? report_row_once(reporter->report, label[LABEL_PATH])
+                                 : report_row(reporter->report, key_of(reporter, label));
     db_check(reporter->db, row && !reporter->key.failed ? 0 : -ENOMEM);
     return row;
 }
@@ -72,7 +83,7 @@ static struct report_row *row_of_series(struct reporter *reporter, uint64_t seri
     struct labels labels;
     for (int i = 0; i < LABEL_COUNT; i++)
         labels.of[i] = db_text(stored, i);
-    return row_of(reporter, &labels);
+    return row_of(reporter, &labels, true);
 }
 
 /* The index in the report, or negative errno. */
@@ -92,29 +103,35 @@ static void add_host_count(struct report_event *event, uint64_t count)
     event->total += count;
 }
 
-static void add_tally(struct reporter *reporter, const struct buffer *tally)
+static struct report_row *cached_row(struct reporter *reporter, uint64_t series)
+{
+    if (series >= reporter->series_end) {
+        db_check(reporter->db, -EUCLEAN);
+        return NULL;
+    }
+    struct known_series *known = &reporter->series[series];
+    if (!known->looked_up)
+        *known = (struct known_series){row_of_series(reporter, series), true};
+    return known->row;
+}
+
+static void add_cell(struct reporter *reporter, struct tally_cell cell)
 {
     struct report *report = reporter->report;
-    int16_t events[EVENT_IDS];
-    memset(events, -1, sizeof events);
-    struct tally_reader reader = tally_read(tally->data, tally->size);
-    struct report_row *row = NULL;
-    for (uint64_t last_series = 0; !reporter->db->error && tally_next(&reader);) {
-        uint64_t series = reader.cell.key / EVENT_IDS, id = reader.cell.key % EVENT_IDS;
-        if (events[id] < 0)
-            events[id] = (int16_t)stored_event(reporter, id);
-        if (series >= SERIES_FIRST && series != last_series)
-            row = row_of_series(reporter, last_series = series);
+    uint64_t series = cell.key / EVENT_IDS, id = cell.key % EVENT_IDS;
+    int event = reporter->events[id];
+    if (event < 0)
+        event = reporter->events[id] = (int16_t)stored_event(reporter, id);
 
-        if (events[id] < 0)
-            db_check(reporter->db, events[id]);
-        else if (series == SERIES_MEASURED)
-            report->events[events[id]].measured_ns += reader.cell.count;
-        else if (series == SERIES_HOST)
-            add_host_count(&report->events[events[id]], reader.cell.count);
-        else if (row)
-            db_check(reporter->db, report_add(report, row, (size_t)events[id], reader.cell.count));
-    }
+    struct report_row *row;
+    if (event < 0)
+        db_check(reporter->db, event);
+    else if (series == SERIES_MEASURED)
+        report->events[event].measured_ns += cell.count;
+    else if (series == SERIES_HOST)
+        add_host_count(&report->events[event], cell.count);
+    else if ((row = cached_row(reporter, series)))
+        db_check(reporter->db, report_add(report, row, (size_t)event, cell.count));
 }
 
 static void cover(struct report *report, uint64_t start_ns, uint64_t end_ns)
@@ -125,16 +142,22 @@ static void cover(struct report *report, uint64_t start_ns, uint64_t end_ns)
 
 static void add_stored(struct reporter *reporter)
 {
-#define CHOSEN " FROM periods WHERE end_ns > ?1 AND end_ns <= ?2"
     struct db *db = reporter->db;
-    uint64_t since_ns = reporter->query.since_ns, until_ns = reporter->query.until_ns;
-    AUTO(buffer_release) struct buffer sum = {0};
-    schema_sum_tallies(db, db_query(db, "SELECT counts" CHOSEN, "ii", since_ns, until_ns), &sum);
-    add_tally(reporter, &sum);
-    sqlite3_stmt *whole = db_query(db, "SELECT min(start_ns), max(end_ns)" CHOSEN, "ii", since_ns, until_ns);
-    if (db_row(db, whole) && db_number(whole, 1) > 0)
-        cover(reporter->report, db_number(whole, 0), db_number(whole, 1));
-#undef CHOSEN
+    memset(reporter->events, -1, sizeof reporter->events);
+    reporter->series_end = db_run(db, "SELECT max(id) + 1 FROM series", "");
+    reporter->series = calloc(reporter->series_end ?: 1, sizeof *reporter->series);
+    db_check(db, reporter->series ? 0 : -ENOMEM);
+    sqlite3_stmt *period =
+        db_query(db, "SELECT start_ns, end_ns, counts FROM periods WHERE end_ns > ? AND end_ns <= ?", "ii",
+                 reporter->query.since_ns, reporter->query.until_ns);
+    while (db_row(db, period)) {
+        cover(reporter->report, db_number(period, 0), db_number(period, 1));
+        struct buffer bytes = db_bytes(period, 2);
+        struct tally_reader reader = tally_read(bytes.data, bytes.size);
+        while (!db->error && tally_next(&reader))
+            add_cell(reporter, reader.cell);
+        db_check(db, reader.damaged ? -EUCLEAN : 0);
+    }
 }
 
 static void add_recent(struct reporter *reporter, const struct census *census, const struct deltas *deltas)
@@ -160,7 +183,7 @@ static void add_recent(struct reporter *reporter, const struct census *census, c
                 continue;
             if (!row) {
                 struct labels labels = census_labels(census, i);
-                if (!(row = row_of(reporter, &labels)))
+                if (!(row = row_of(reporter, &labels, false)))
                     break;
             }
             db_check(reporter->db, report_add(report, row, (size_t)events[e], counts[e]));

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/text.h"
 
 const char *const report_by_names[REPORT_BY_COUNT] = {
     [REPORT_BY_CGROUP] = "cgroup",       [REPORT_BY_UNIT] = "unit", [REPORT_BY_SLICE] = "slice",
@@ -34,10 +35,13 @@ void report_release(struct report *report)
     for (size_t i = 0; i < report->n_events; i++) {
         free(report->events[i].name);
         free(report->events[i].unit);
+        free(report->events[i].json);
     }
-    for (size_t i = 0; i < report->n_rows; i++)
+    for (size_t i = 0; i < report->n_rows; i++) {
         free(report->rows[i]->counts);
-    map_clear(&report->rows_by_key, free);
+        free(report->rows[i]);
+    }
+    map_clear(&report->rows_by_key, NULL);
     free(report->events);
     free(report->rows);
     free(report->gaps);
@@ -53,29 +57,39 @@ int report_event(struct report *report, const char *name, const char *unit, doub
         return -E2BIG;
     AUTO(freep) char *name_copy = strdup(name);
     AUTO(freep) char *unit_copy = strdup(unit);
-    if (!name_copy || !unit_copy ||
+    AUTO(buffer_release) struct buffer json = {0};
+    text_add_json(&json, name);
+    if (!name_copy || !unit_copy || !buffer_string(&json) ||
         array_reserve(&report->events, &report->events_capacity, report->n_events + 1,
                       sizeof *report->events) < 0)
         return -ENOMEM;
-    report->events[report->n_events] = (struct report_event){TAKE(name_copy), TAKE(unit_copy), scale};
+    report->events[report->n_events] =
+        (struct report_event){TAKE(name_copy), TAKE(unit_copy), buffer_take(&json), scale};
     return (int)report->n_events++;
+}
+
+static struct report_row *append_row(struct report *report, const char *key)
+{
+    size_t size = strlen(key) + 1;
+    AUTO(freep) struct report_row *row = calloc(1, sizeof *row + size);
+    if (!row || array_reserve(&report->rows, &report->rows_capacity, report->n_rows + 1, sizeof row) < 0)
+        return NULL;
+    memcpy(row->key, key, size);
+    return report->rows[report->n_rows++] = TAKE(row);
+}
+
+struct report_row *report_row_once(struct report *report, const char *key)
+{
+    return map_get(&report->rows_by_key, key, strlen(key)) ?: append_row(report, key);
 }
 
 struct report_row *report_row(struct report *report, const char *key)
 {
     if (!key || !*key)
         key = REPORT_NO_KEY;
-    size_t size = strlen(key);
-    struct report_row *found = map_get(&report->rows_by_key, key, size);
-    if (found)
-        return found;
-    AUTO(freep) struct report_row *row = calloc(1, sizeof *row + size + 1);
-    if (!row ||
-        array_reserve(&report->rows, &report->rows_capacity, report->n_rows + 1, sizeof *report->rows) < 0 ||
-        map_put(&report->rows_by_key, key, size, row) < 0)
-        return NULL;
-    memcpy(row->key, key, size + 1);
-    return report->rows[report->n_rows++] = TAKE(row);
+    size_t known = report->n_rows;
+    struct report_row *row = report_row_once(report, key);
+    return report->n_rows > known && map_put(&report->rows_by_key, key, strlen(key), row) < 0 ? NULL : row;
 }
 
 int report_add(struct report *report, struct report_row *row, size_t event, uint64_t count)

@@ -43,6 +43,7 @@ struct report_span {
 
 struct report_event {
     char *name, *unit;    /* as in GetCounts: times are counted in "ns" */
+    char *json;           /* the name as a JSON string */
     double scale;         /* a count times this is in `unit` */
     uint64_t total;       /* of all rows; or, if no row has any, what was counted for the host as a whole */
     uint64_t measured_ns; /* for how much of the period it was measured; 0 if that is not known */
@@ -73,6 +74,9 @@ int report_event(struct report *report, const char *name, const char *unit, doub
 
 /* Finds or adds a row; NULL if out of memory. A NULL or empty key stands for REPORT_NO_KEY. */
 struct report_row *report_row(struct report *report, const char *key);
+
+/* The same for a key that will not come again, which saves an index of many rows. */
+struct report_row *report_row_once(struct report *report, const char *key);
 
 /* Adds to the row and to the event's total. */
 int report_add(struct report *report, struct report_row *row, size_t event, uint64_t count);

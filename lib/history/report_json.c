@@ -14,7 +14,7 @@ static void add_span(struct report_span span, struct buffer *out)
 static void add_event(const struct report_event *event, struct buffer *out)
 {
     buffer_add_text(out, "{\"name\":");
-    text_add_json(out, event->name);
+    buffer_add_text(out, event->json);
     buffer_add_text(out, ",\"unit\":");
     text_add_json(out, event->unit);
     if (event->scale != 1 && __builtin_isnormal(event->scale))
@@ -32,7 +32,7 @@ static void add_counts(const struct report *report, const struct report_row *row
         if (row && report->events[e].host_wide)
             continue;
         buffer_add_char(out, separator);
-        text_add_json(out, report->events[e].name);
+        buffer_add_text(out, report->events[e].json);
         buffer_add_char(out, ':');
         buffer_add_decimal(out, row ? report_count(row, e) : report->events[e].total);
         separator = ',';
@@ -117,14 +117,23 @@ static void read_event(struct reader *reader)
     }
 }
 
+/* Counts come in the order of the events. */
+static int find_event(const struct report *report, struct quoted name, int first)
+{
+    for (int e = MAX(first, 0); e < (int)report->n_events; e++)
+        if (strncmp(report->events[e].json, name.text, name.size) == 0)
+            return e;
+    return -EBADMSG;
+}
+
 /* Into the row; or, with none, the totals that no row adds to. */
 static void read_counts(struct reader *reader, struct report_row *row)
 {
     struct report *report = reader->report;
     cursor_enter(&reader->cursor, '{');
+    int index = -1;
     for (struct quoted name; cursor_member(&reader->cursor, &name);) {
-        const char *event_name = quoted_decode(name, &reader->name);
-        int index = event_name ? report_event(report, event_name, "", 1) : -EBADMSG;
+        index = find_event(report, name, index + 1);
         uint64_t count = cursor_unsigned(&reader->cursor);
         check(reader, index >= 0 && row ? report_add(report, row, (size_t)index, count) : index);
         if (index >= 0 && !row && report->events[index].host_wide)
@@ -138,9 +147,10 @@ static void read_row(struct reader *reader)
     cursor_enter(&reader->cursor, '{');
     for (struct quoted name; cursor_member(&reader->cursor, &name);) {
         if (quoted_is(name, "key"))
-            check(reader, (row = report_row(reader->report, cursor_string(&reader->cursor, &reader->name)))
-                              ? 0
-                              : -ENOMEM);
+            check(reader,
+                  (row = report_row_once(reader->report, cursor_string(&reader->cursor, &reader->name)))
+                      ? 0
+                      : -ENOMEM);
         else if (quoted_is(name, "counts") && row)
             read_counts(reader, row);
         else

@@ -22,12 +22,22 @@ uint64_t rollup_file_bytes(struct db *db)
            db_run(db, "PRAGMA page_size", "");
 }
 
+static void sum_tallies(struct db *db, sqlite3_stmt *query, struct buffer *sum)
+{
+    AUTO(tally_sum_release) struct tally_sum adder = {0};
+    while (db_row(db, query)) {
+        struct buffer bytes = db_bytes(query, 0);
+        db_check(db, tally_sum_add(&adder, bytes.data, bytes.size));
+    }
+    db_check(db, tally_sum_finish(&adder, sum));
+}
+
 /* Merges the periods that end in (from, to]. */
 static void merge_periods(struct db *db, uint64_t level, uint64_t from_ns, uint64_t to_ns)
 {
 #define MERGED " FROM periods WHERE end_ns > ?1 AND end_ns <= ?2"
     AUTO(buffer_release) struct buffer sum = {0};
-    schema_sum_tallies(db, db_query(db, "SELECT counts" MERGED, "ii", from_ns, to_ns), &sum);
+    sum_tallies(db, db_query(db, "SELECT counts" MERGED, "ii", from_ns, to_ns), &sum);
     sqlite3_stmt *whole =
         db_query(db, "SELECT min(start_ns), max(end_ns), min(folded)" MERGED, "ii", from_ns, to_ns);
     if (!db_row(db, whole))

@@ -46,13 +46,3 @@ void schema_create(struct db *db)
     db_script(db, tables);
     db_script(db, stamp);
 }
-
-void schema_sum_tallies(struct db *db, sqlite3_stmt *query, struct buffer *sum)
-{
-    AUTO(tally_sum_release) struct tally_sum adder = {0};
-    while (db_row(db, query)) {
-        struct buffer bytes = db_bytes(query, 0);
-        db_check(db, tally_sum_add(&adder, bytes.data, bytes.size));
-    }
-    db_check(db, tally_sum_finish(&adder, sum));
-}

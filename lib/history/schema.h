@@ -22,6 +22,3 @@ bool schema_is_absent(struct db *db);
 
 /* Outside a transaction. */
 void schema_create(struct db *db);
-
-/* Adds up the tallies in the first column of a query. */
-void schema_sum_tallies(struct db *db, sqlite3_stmt *query, struct buffer *sum);

@@ -34,8 +34,11 @@ def busy_tree(count: int, interval_ms: int) -> Iterator[Cgroup]:
             yield top
 
 
-def watching(top: Cgroup, *arguments: str) -> Daemon:
-    return Daemon(*arguments, config=f"[Counting]\nInclude={top.path}\n")
+@contextlib.contextmanager
+def watching(top: Cgroup, *arguments: str, config: str = "") -> Iterator[Daemon]:
+    with Daemon(*arguments, config=f"[Counting]\nInclude={top.path}\n{config}") as daemon:
+        wait_for(lambda: daemon.call("GetStatus")["features"]["history"]["writes"], "the first write")
+        yield daemon
 
 
 def cpu_ms(command: list[str], daemon: Daemon | None, on_screen: bool) -> float:
@@ -90,7 +93,6 @@ def tally(keys: list[int], chance: random.Random, minutes: int, last_key: int = 
 
 def add_30_days(daemon: Daemon, jobs_a_minute: int) -> None:
     """Fills in the past as roll-ups leave it: 6 hours by the minute, 3 days by the quarter, the rest by the hour."""
-    wait_for(lambda: daemon.call("GetStatus")["features"]["history"]["writes"], "the first write")
     chance = random.Random(1)
     with contextlib.closing(sqlite3.connect(daemon.state / "history.db", timeout=60)) as db, db:
         events = [event for [event] in db.execute("SELECT id FROM events WHERE id <= 7 ORDER BY id")]
@@ -117,12 +119,12 @@ def time_reports(top: Cgroup, count: int, jobs_a_minute: int = 0) -> None:
         return (time.perf_counter() - start) * 1000
 
     # Ten times the usual history does not fit the default cap.
-    with Daemon(config=f"[Counting]\nInclude={top.path}\n[History]\nMaxSize=1G\n") as daemon:
+    with watching(top, config="[History]\nMaxSize=1G\n") as daemon:
         add_30_days(daemon, jobs_a_minute)
         title = f"report, 30 days, {count} busy cgroups" + (f", {jobs_a_minute * 43200} jobs" if jobs_a_minute else "")
         forms = ["", "--json", "--by=slice"] if count == 1000 else [""]
         for form, ms in interleave({form: partial(wall_ms, *form.split()) for form in forms}, 3).items():
-            report(f"{title} {form}", "ms", ms, target="1000" if count == 1000 else "")
+            report(f"{title} {form}", "ms", ms, target="1000" if count == 1000 and not jobs_a_minute else "")
         report(f"{title}: the file", "MB", (daemon.state / "history.db").stat().st_size / 1e6)
 
 
@@ -133,7 +135,6 @@ def steady_percent(top: Cgroup) -> float:
     request = urllib.request.Request(f"http://{address}/metrics", headers={"Accept-Encoding": "gzip"})
     scrape = partial(urllib.request.build_opener(urllib.request.ProxyHandler({})).open, request)
     with watching(top, "--listen", address) as daemon:
-        wait_for(lambda: daemon.call("GetStatus")["features"]["history"]["writes"], "the first write")
         scrape().read()
         start, before = time.monotonic(), cpu_ns(daemon.pid)
         for turn in range(1, 5):

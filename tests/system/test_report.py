@@ -120,7 +120,7 @@ def test_a_large_report_comes_in_pieces(daemon, tree):
     with daemon.connect() as connection:
         replies = list(connection.stream("io.perfd.History.GetReport", cgroups=[f"{tree.path}/*"]))
     keys = [row["key"] for reply in replies for row in reply["rows"]]
-    assert len(replies) > 1 and keys == list(rows(daemon, f"{tree.path}/*"))
+    assert len(replies) > 1 and sorted(keys) == sorted(rows(daemon, f"{tree.path}/*"))
     assert set(keys) == {row["path"] for row in daemon.call("GetCounts", cgroups=[f"{tree.path}/*"])["cgroups"]
                          if any(row["self"].values())}
 
