@@ -14,6 +14,8 @@
 /* A trail is scaled to at least this share of a CPU, so that noise stays low. */
 #define TRAIL_FLOOR 0.05
 
+#define PLAIN_MAX 64
+
 static const struct {
     short color; /* -1 for the terminal's own */
     attr_t colored, plain;
@@ -34,11 +36,15 @@ int paint_open(struct reason *reason)
     if (!newterm(NULL, stdout, stdin))
         return reason_set(reason, -ENOTTY, "the terminal \"%s\" is not known: set TERM, or use --batch",
                           getenv("TERM") ?: "");
+    /* Until its first endwin(), ncurses makes a system call for each move of the cursor. */
+    endwin();
+    refresh();
     cbreak();
     noecho();
     nonl();
     keypad(stdscr, true);
     nodelay(stdscr, true);
+    typeahead(-1);
     set_escdelay(50);
     curs_set(0);
     if (!*(getenv("NO_COLOR") ?: "") && has_colors() && start_color() == OK) {
@@ -88,12 +94,18 @@ static size_t widen(const char *text, wchar_t *wide, int *cells)
     return count;
 }
 
-int paint_text(const char *text, int width)
+static bool is_plain(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+static int paint_any_text(const char *text, int width)
 {
     AUTO(buffer_release) struct buffer printable = {0};
     text_add_printable(&printable, text, strlen(text));
     AUTO(freep) wchar_t *wide = calloc(printable.size + 1, sizeof *wide);
-    width = MIN(width, paint_room());
     if (!wide || !buffer_string(&printable) || width <= 0)
         return 0;
     int cells = 0, start = getcurx(stdscr);
@@ -111,6 +123,21 @@ int paint_text(const char *text, int width)
     addstr(paint_has_unicode() ? "…" : "~");
     addwstr(wide + tail);
     return getcurx(stdscr) - start;
+}
+
+/* Most of a screen is numbers, and ncurses copies whole cells many times faster than it adds characters. */
+int paint_text(const char *text, int width)
+{
+    chtype cells[PLAIN_MAX];
+    int size = (int)strnlen(text, PLAIN_MAX);
+    width = MIN(width, paint_room());
+    if (size > width || size == PLAIN_MAX || !is_plain(text))
+        return paint_any_text(text, width);
+    for (int i = 0; i < size; i++)
+        cells[i] = (chtype)text[i] | (chtype)getattrs(stdscr);
+    addchnstr(cells, size);
+    move(getcury(stdscr), getcurx(stdscr) + size);
+    return size;
 }
 
 void paint_format(const char *format, ...)
@@ -140,7 +167,10 @@ double paint_trail(const struct model *model, const struct node *node, enum scop
     }
     bool is_time = model->main_event >= 0 && model->events[model->main_event].is_time;
     double top = fmax(peak, is_time ? TRAIL_FLOOR * (double)NS_PER_S : 1);
+    const wchar_t *heights = bars[paint_has_unicode()];
+    wchar_t line[TRAIL_LENGTH];
     for (int i = 0; i < width; i++)
-        addnwstr(&bars[paint_has_unicode()][(int)ceil(fmin(rates[i] / top, 1) * 8)], 1);
+        line[i] = heights[(int)ceil(fmin(rates[i] / top, 1) * 8)];
+    addnwstr(line, width);
     return peak;
 }

@@ -1,17 +1,14 @@
-"""perfctl top beside systemd-cgtop, reports over 30 days, and what the history and scrapes cost the daemon."""
+"""perfctl top beside systemd-cgtop, and reports over 30 days. bench_fleet.py has the cost of writing."""
 
 import contextlib
 import os
 import pty
 import random
-import socket
 import sqlite3
 import subprocess
 import termios
 import time
-import urllib.request
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench import interleave, report
@@ -35,8 +32,8 @@ def busy_tree(count: int, interval_ms: int) -> Iterator[Cgroup]:
 
 
 @contextlib.contextmanager
-def watching(top: Cgroup, *arguments: str, config: str = "") -> Iterator[Daemon]:
-    with Daemon(*arguments, config=f"[Counting]\nInclude={top.path}\n{config}") as daemon:
+def watching(top: Cgroup, config: str = "") -> Iterator[Daemon]:
+    with Daemon(config=f"[Counting]\nInclude={top.path}\n{config}") as daemon:
         wait_for(lambda: daemon.call("GetStatus")["features"]["history"]["writes"], "the first write")
         yield daemon
 
@@ -128,33 +125,11 @@ def time_reports(top: Cgroup, count: int, jobs_a_minute: int = 0) -> None:
         report(f"{title}: the file", "MB", (daemon.state / "history.db").stat().st_size / 1e6)
 
 
-def steady_percent(top: Cgroup) -> float:
-    """Over a real minute, which holds one write and four compressed scrapes."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    request = urllib.request.Request(f"http://{address}/metrics", headers={"Accept-Encoding": "gzip"})
-    scrape = partial(urllib.request.build_opener(urllib.request.ProxyHandler({})).open, request)
-    with watching(top, "--listen", address) as daemon:
-        scrape().read()
-        start, before = time.monotonic(), cpu_ns(daemon.pid)
-        for turn in range(1, 5):
-            scrape().read()
-            time.sleep(max(start + 15 * turn - time.monotonic(), 0))
-        return (cpu_ns(daemon.pid) - before) / (time.monotonic() - start) / 1e7
-
-
 def run() -> None:
-    with busy_tree(1000, 200) as top, ThreadPoolExecutor() as pool:
-        steady = pool.submit(steady_percent, top)
-        with busy_tree(10, 200) as small, watching(small) as daemon:
-            compare_top(daemon, small, 10, 200, 1)
-            time_reports(small, 10)
-        with watching(top) as daemon:
-            compare_top(daemon, top, 1000, 200, 3)
-        time_reports(top, 1000)
-        time_reports(top, 1000, 5)
-        report("history and a scrape every 15 s, 1000 busy cgroups", "% CPU", steady.result(), target="0.2")
-    with busy_tree(10000, 800) as top:
-        with watching(top) as daemon:
-            compare_top(daemon, top, 10000, 800, 1)
-        time_reports(top, 10000)
+    for count, interval_ms, rounds in (10, 100, 3), (1000, 200, 3), (10000, 800, 1):
+        with busy_tree(count, interval_ms) as top:
+            with watching(top) as daemon:
+                compare_top(daemon, top, count, interval_ms, rounds)
+            time_reports(top, count)
+            if count == 1000:
+                time_reports(top, count, jobs_a_minute=5)

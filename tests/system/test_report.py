@@ -11,10 +11,11 @@ import pytest
 
 from conftest import need_root
 from counting import MS, STEPS, assert_near
+from fleet import POD_UID, Runtimes
 from harness import Cgroup, Daemon, VarlinkError, wait_for
 
-UID, CID = "0a1b2c3d-1111-2222-3333-444455556666", "ab" * 32
-POD = f"kubepods.slice/kubepods-pod{UID.replace('-', '_')}.slice/cri-containerd-{CID}.scope"
+CID = "ab" * 32
+POD = f"kubepods.slice/kubepods-pod{POD_UID.replace('-', '_')}.slice/cri-containerd-{CID}.scope"
 AWKWARD = ['a "b", c\\d', "'); DROP TABLE series; --", "\x1b]0;title\x07", "=1+1.service", "日本語"]
 
 
@@ -22,18 +23,17 @@ AWKWARD = ['a "b", c\\d', "'); DROP TABLE series; --", "\x1b]0;title\x07", "=1+1
 def host(tmp_path_factory):
     """A daemon whose history holds a pod, a service that ran twice and awkward names. All of them are gone."""
     need_root()
-    logs = tmp_path_factory.mktemp("logs")
-    (logs / f"pods/shop_cart-0_{UID}").mkdir(parents=True)
-    (logs / "containers").mkdir()
-    (logs / f"containers/cart-0_shop_app-{CID}.log").touch()
-    config = f"[History]\nInterval=200ms\n[Names]\nPodLogs={logs}/pods\nContainerLogs={logs}/containers\n"
+    runtimes = Runtimes(tmp_path_factory.mktemp("runtimes"))
+    runtimes.add_pod("shop", "cart-0", POD_UID)
+    runtimes.add_container("shop", "cart-0", "app", CID)
+    config = f"[History]\nInterval=200ms\n{runtimes.config}"
     with Cgroup.private() as tree, Daemon(config=config) as daemon:
         usage = {}
         for name in [POD, "web.slice/nginx.service", "web.slice/nginx.service", *AWKWARD, os.fsdecode(b"\xff")]:
             with tree.child(name) as cgroup:
                 cgroup.run(STEPS, "spin", 50 if "slice" in name else 1)
                 usage[name] = usage.get(name, 0) + cgroup.usage_ns()
-        wait_for(lambda: rows(daemon, "--namespace", "shop"), "the pod's names")
+        wait_for(lambda: rows(daemon, "--namespace", "shop", "--container", "app"), "the pod's names")
         daemon.stop()
         daemon.config.write_text("[History]\nInterval=200ms\n")
         daemon.start()
@@ -107,7 +107,7 @@ def test_every_format_gives_names_back(host):
 
 def test_filters_and_sorting(host):
     daemon, tree, _ = host
-    assert list(rows(daemon, "--pod", "cart-*")) == [f"{tree.path}/{POD}"]
+    assert list(rows(daemon, "--pod", "cart-*", f"{tree.path}/*")) == [f"{tree.path}/{POD}"]
     assert f"{tree.path}/web.slice/nginx.service" in rows(daemon, "nginx.service")
     faults = [counts["page-faults"] for counts in rows(daemon, "--sort", "page-faults").values()]
     assert faults == sorted(faults, reverse=True)
