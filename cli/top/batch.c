@@ -22,7 +22,7 @@ static void add_row(const struct view *view, const struct model *model, const st
     view_add_path(view, node, out);
     size_t size = out->size;
     buffer_add_text(out, " (");
-    if (view_add_title(node, out))
+    if (view_add_title(view, node, out))
         buffer_add_char(out, ')');
     else
         out->size = size;

@@ -157,7 +157,8 @@ void paint_to_edge(void)
 
 double paint_trail(const struct model *model, const struct node *node, enum scope scope, int width)
 {
-    static const wchar_t *const bars[] = {L" ._-=+*#@", L" ▁▂▃▄▅▆▇█"};
+    /* A full block would join the line above. */
+    static const wchar_t *const bars[] = {L" ._-=+*#", L" ▁▂▃▄▅▆▇"};
     float rates[TRAIL_LENGTH] = {0};
     double peak = 0;
     width = MAX(MIN(MIN(width, paint_room()), TRAIL_LENGTH), 0);
@@ -170,7 +171,7 @@ double paint_trail(const struct model *model, const struct node *node, enum scop
     const wchar_t *heights = bars[paint_has_unicode()];
     wchar_t line[TRAIL_LENGTH];
     for (int i = 0; i < width; i++)
-        line[i] = heights[(int)ceil(fmin(rates[i] / top, 1) * 8)];
+        line[i] = heights[(int)ceil(fmin(rates[i] / top, 1) * 7)];
     addnwstr(line, width);
     return peak;
 }

@@ -101,7 +101,7 @@ static void draw_name(const struct view *view, const struct node *node, bool sel
     text.size = 0;
     if (view->tree && node->folded && node->first_child && !view->search[0])
         buffer_add_text(&text, "+ ");
-    bool titled = view_add_title(node, &text);
+    bool titled = view_add_title(view, node, &text);
     if (!titled)
         view_add_path(view, node, &text);
     buffer_add_text(&text, node->removed ? " (removed)" : "");

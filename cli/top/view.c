@@ -119,12 +119,14 @@ static bool begins(const struct node *node, enum name_kind kind)
     return node->names[kind] && (!above || strcmp(above, node->names[kind]) != 0);
 }
 
-bool view_add_title(const struct node *node, struct buffer *out)
+bool view_add_title(const struct view *view, const struct node *node, struct buffer *out)
 {
     if (!begins(node, NAME_POD) && !begins(node, NAME_CONTAINER))
         return false;
     const char *separator = "";
-    for (enum name_kind kind = NAME_NAMESPACE; kind <= NAME_CONTAINER; kind++) {
+    bool below_its_pod = view->tree && !begins(node, NAME_POD);
+    for (enum name_kind kind = below_its_pod ? NAME_CONTAINER : NAME_NAMESPACE; kind <= NAME_CONTAINER;
+         kind++) {
         if (!node->names[kind])
             continue;
         buffer_add_text(out, separator);

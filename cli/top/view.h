@@ -27,8 +27,8 @@ static inline enum scope view_scope(const struct view *view)
 }
 
 /* Appends, safe for a terminal, "NAMESPACE/POD/CONTAINER" or as much as applies, if the cgroup is the top of
- * one. */
-bool view_add_title(const struct node *node, struct buffer *out);
+ * one. A tree does not repeat the pod. */
+bool view_add_title(const struct view *view, const struct node *node, struct buffer *out);
 
 /* Appends, safe for a terminal, the path; in a tree, its part below the parent. */
 void view_add_path(const struct view *view, const struct node *node, struct buffer *out);

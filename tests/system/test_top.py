@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from counting import STEPS, stepping
+from fleet import POD_UID, Runtimes, container_id
 from harness import Cgroup, wait_for
 from terminal import Terminal
 
@@ -77,6 +78,17 @@ def test_search_details_and_help(daemon, slices):
         terminal.shows("busy.service")
         terminal.press("C-c")
         terminal.shows("exit 0")
+
+
+def test_pods_and_containers_go_by_name(start_daemon, tree, tmp_path):
+    runtimes, cid = Runtimes(tmp_path), container_id()
+    runtimes.add_pod("shop", "cart-0", POD_UID)
+    runtimes.add_container("shop", "cart-0", "app", cid)
+    tree.child(f"kubepods/pod{POD_UID}/{cid}")
+    with top(start_daemon(config=runtimes.config), tree, "--namespace", "shop") as terminal:
+        terminal.shows(" shop/cart-0\n", "└─app\n")
+        terminal.press("t")
+        terminal.shows(" shop/cart-0/app\n")
 
 
 def test_resizing(daemon, slices):
