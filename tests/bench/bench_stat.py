@@ -15,7 +15,7 @@ from harness import Cgroup, Daemon, cpu_ns
 INTERVALS = 6
 
 
-def wall_ms(command: Sequence[str], runs: int, pause: float = 0) -> float:
+def wall_ms(command: list[str], runs: int, pause: float = 0) -> float:
     quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
     times = []
     for _ in range(runs):

@@ -50,7 +50,8 @@ def test_each_cgroup_gets_its_subtree(daemon, tree, event, options, private):
     before = bpf_fds(daemon)
     with Toucher(deep) as first, Toucher(b) as second:
         names = ",".join(name(cgroup) for cgroup in (a, b, idle))
-        with Controlled(daemon.ctl_command(), "-e", f"{event},cs,task-clock", *options, "--for-each-cgroup", names) as job:
+        with Controlled(daemon.ctl_command(), "-e", f"{event},cs,task-clock", *options,
+                        "--for-each-cgroup", names) as job:
             assert (bpf_fds(daemon) > before) == private
             first.touch(1000)
             second.touch(300)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -25,7 +26,7 @@ static inline struct ring fake_ring(size_t size, size_t aux_size)
 static inline void fake_copy(char *area, size_t capacity, uint64_t position, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
-        area[(position + i) % capacity] = ((const char *)bytes)[i];
+        memcpy(&area[(position + i) % capacity], (const char *)bytes + i, 1);
 }
 
 static inline size_t fake_room(const struct ring *ring)
