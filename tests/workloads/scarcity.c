@@ -1,10 +1,15 @@
-/* Preloaded, this fails one allocation in N, the libraries' too. N is the first byte of $SCARCITY_FILE. */
+/*
+ * Preloaded, this fails one in N of the program's own allocations. N is the first byte of $SCARCITY_FILE.
+ * Libraries are spared: libevent's HTTP server, json-c and libtraceevent crash when an allocation fails.
+ */
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,24 +26,29 @@ __attribute__((constructor)) static void map_file(void)
     close(fd);
 }
 
-static bool fails(void)
+static bool fails(const void *caller)
 {
-    static unsigned seed;
+    static _Thread_local unsigned seed;
+    struct dl_find_object object;
     unsigned char n = one_in ? *one_in : 0;
-    if (n == 0 || rand_r(&seed) % n != 0)
+    if (n == 0 || rand_r(&seed) % n != 0 || _dl_find_object((void *)caller, &object) < 0 ||
+        object.dlfo_link_map->l_name[0])
         return false;
     errno = ENOMEM;
     return true;
 }
 
-#define WRAP(name, parameters, ...)                                                                          \
-    void *name parameters                                                                                    \
+#define WRAP(type, name, parameters, ...)                                                                    \
+    type name parameters                                                                                     \
     {                                                                                                        \
-        static __typeof__(name) *real;                                                                       \
+        static _Thread_local __typeof__(name) *real;                                                         \
         real = real ?: dlsym(RTLD_NEXT, #name);                                                              \
-        return fails() ? NULL : real(__VA_ARGS__);                                                           \
+        return fails(__builtin_return_address(0)) ? NULL : real(__VA_ARGS__);                                \
     }
 
-WRAP(malloc, (size_t size), size)
-WRAP(calloc, (size_t nmemb, size_t size), nmemb, size)
-WRAP(realloc, (void *ptr, size_t size), ptr, size)
+WRAP(void *, malloc, (size_t size), size)
+WRAP(void *, calloc, (size_t nmemb, size_t size), nmemb, size)
+WRAP(void *, realloc, (void *ptr, size_t size), ptr, size)
+WRAP(void *, reallocarray, (void *ptr, size_t nmemb, size_t size), ptr, nmemb, size)
+WRAP(char *, strdup, (const char *s), s)
+WRAP(char *, strndup, (const char *string, size_t n), string, n)
