@@ -120,7 +120,7 @@ static int fill_free_slots(const struct kernel *kernel)
 static void set_sizes(struct counters_bpf *bpf, const struct kernel_shape *shape)
 {
     uint32_t per_notice = REMOVALS_PER_NOTICE_MAX, n_cgroups = shape->n_slots - SLOT_ROOT;
-    while (per_notice > 1 && per_notice > n_cgroups / 16)
+    while (per_notice > 1 && per_notice > n_cgroups / 512)
         per_notice /= 2;
     bpf->rodata->removals_per_notice_mask = per_notice - 1;
     bpf->rodata->hierarchy_id = shape->hierarchy_id;

@@ -77,7 +77,8 @@ def main():
         os.truncate(scarcity.name, 1)
         leaves = grow(tree.child("live"), int(10_000 * scale))
         limit = int(65536 * scale) + sum(1 for _ in os.walk(tree.mount)) - int(10_000 * scale)
-        config = f"[History]\nInterval=1s\n[Counting]\nMaxCgroups={limit}\nMaxRemoved={int(4096 * scale)}\n"
+        config = (f"[History]\nInterval=1s\n[Metrics]\nMaxCgroups={limit // 4}\n"
+                  f"[Counting]\nMaxCgroups={limit}\nMaxRemoved={int(4096 * scale)}\n")
         environment = {"LD_PRELOAD": WORKLOADS / "scarcity", "SCARCITY_FILE": scarcity.name,
                        "ASAN_OPTIONS": "verify_asan_link_order=0", "TSAN_OPTIONS": "halt_on_error=1"}
         with tempfile.TemporaryDirectory() as disk:

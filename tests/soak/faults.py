@@ -1,7 +1,6 @@
 """The faults. Each checks that it really happened."""
 
 import errno
-import itertools
 import os
 import resource
 import signal
@@ -33,26 +32,13 @@ def kill(scene):
 
 
 def overflow(scene):
-    """Each move of a task that runs on another CPU leaves a notice."""
-    stops, seconds = scene.leaves[:2], itertools.count(1)
-
-    def has_overflowed():
-        os.kill(scene.daemon.pid, signal.SIGSTOP)
-        try:
-            churn(scene, 1000)
-            with stepping(stops[0], "pin", max(os.sched_getaffinity(0)), "spin", 600_000) as spinner:
-                os.setpriority(os.PRIO_PROCESS, spinner.pid, -5)
-                with (stops[0].folder / "cgroup.procs").open("wb", 0) as here, \
-                        (stops[1].folder / "cgroup.procs").open("wb", 0) as there:
-                    end = time.monotonic() + next(seconds)
-                    while time.monotonic() < end:
-                        here.write(b"%d" % spinner.pid)
-                        there.write(b"%d" % spinner.pid)
-        finally:
-            os.kill(scene.daemon.pid, signal.SIGCONT)
-        return status(scene)["lostNotices"]
-
-    wait_for(has_overflowed, "the buffer to overflow")
+    before = status(scene)
+    os.kill(scene.daemon.pid, signal.SIGSTOP)
+    try:
+        churn(scene, before["maxCgroups"])
+    finally:
+        os.kill(scene.daemon.pid, signal.SIGCONT)
+    assert status(scene)["lostNotices"] > before["lostNotices"]
 
 
 def no_fds(scene):
