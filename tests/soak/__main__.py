@@ -28,9 +28,21 @@ def settle(scene):
     scene.daemon.config.write_text(scene.config)
     scene.daemon.ctl("reload")
     scene.audit()
-    fds = min(time.sleep(0.05) or scene.daemon.fds() for _ in range(10))
-    words = Path(f"/proc/{scene.daemon.pid}/status").read_text().split()
-    memory = int(words[words.index("RssAnon:") + 1]) / 1000
+
+    def writes():
+        return status(scene)["features"]["history"]["writes"]
+
+    # A write of the history needs some of each for a moment, so the least is taken over a whole cycle.
+    samples, last = [], writes() + 2
+
+    def sample():
+        words = Path(f"/proc/{scene.daemon.pid}/status").read_text().split()
+        samples.append((scene.daemon.fds(), int(words[words.index("RssAnon:") + 1]) / 1000))
+        time.sleep(0.05)
+        return writes() >= last
+
+    wait_for(sample, "the history to be written")
+    fds, memory = map(min, zip(*samples))
     say(f"{fds} fds, {memory:.1f} MB of heap")
     return fds, memory
 
