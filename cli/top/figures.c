@@ -50,7 +50,7 @@ static double *field(struct node_context *context, size_t i)
 static void derive(const struct node_context *old, struct node_context *now)
 {
     double seconds = old ? (now->time_ns - old->time_ns) / (double)NS_PER_S : 0;
-    bool comparable = seconds > 0;
+    bool comparable = old && seconds > 0;
     double periods = comparable ? now->periods - old->periods : NAN;
     now->figures[FIGURE_THROTTLED] = !comparable ? NAN
                                      : periods == 0

@@ -171,6 +171,9 @@ int store_report(struct store *store, struct census *census, const struct report
         report_release(report);
         if (db.error == -EOVERFLOW)
             return reason_set(reason, db.error, "a sum exceeds 64 bits: ask for a shorter period");
+        if (db.error == -E2BIG)
+            return reason_set(reason, db.error, "the period has more than %d events: ask for a shorter one",
+                              REPORT_EVENTS_MAX);
         if (db.error != -EUCLEAN || !retry)
             return reason_set(reason, db.error, "cannot read %s: %s", store->path, db.reason.text);
         r = set_aside(store, &db, reason);

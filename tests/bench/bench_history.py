@@ -34,7 +34,7 @@ def busy_tree(count: int, interval_ms: int) -> Iterator[Cgroup]:
 @contextlib.contextmanager
 def watching(top: Cgroup, config: str = "") -> Iterator[Daemon]:
     with Daemon(config=f"[Counting]\nInclude={top.path}\n{config}") as daemon:
-        wait_for(lambda: daemon.call("GetStatus")["features"]["history"]["writes"], "the first write")
+        wait_for(lambda: bool(daemon.call("GetStatus")["features"]["history"]["writes"]), "the first write")
         yield daemon
 
 
@@ -55,7 +55,7 @@ def cpu_ms(command: list[str], daemon: Daemon | None, on_screen: bool) -> float:
     if process.returncode:
         raise RuntimeError(f"{command} failed")
     served = cpu_ns(daemon.pid) - before if daemon else 0
-    return ((usage.ru_utime + usage.ru_stime) * 1000 + served / 1e6) / UPDATES
+    return (float(usage.ru_utime + usage.ru_stime) * 1000 + served / 1e6) / UPDATES
 
 
 def compare_top(daemon: Daemon, top: Cgroup, count: int, interval_ms: int, rounds: int) -> None:

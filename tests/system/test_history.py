@@ -66,7 +66,8 @@ def test_the_file_is_as_documented_and_holds_only_cgroups_that_worked(start_daem
 
     assert query(daemon, "PRAGMA user_version") == [(1,)]
     assert (daemon.state / "history.db").stat().st_mode & 0o007 == 0
-    paths, events = dict(query(daemon, "SELECT id, path FROM series")), dict(query(daemon, "SELECT id, name FROM events"))
+    paths = dict(query(daemon, "SELECT id, path FROM series"))
+    events = dict(query(daemon, "SELECT id, name FROM events"))
     assert idle.path not in paths.values()
     stored = dict.fromkeys(counted, 0)
     for [blob] in query(daemon, "SELECT counts FROM periods"):
@@ -155,7 +156,8 @@ def test_a_bad_disk_is_reported_and_nothing_is_lost(start_daemon, tree, tmp_path
 
     daemon = start_daemon("--state-dir", tmp_path, config=OFTEN)
     daemon.stop()
-    daemon.command[:0] = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=8M none {tmp_path} && exec "$@"', "-"]
+    script = f'mount -t tmpfs -o size=8M none {tmp_path} && exec "$@"'
+    daemon.command[:0] = ["unshare", "--mount", "sh", "-c", script, "-"]
     daemon.start()
     tree.run(STEPS, "spin", 20)
     wait_for_write(daemon)
@@ -224,6 +226,13 @@ def test_another_programs_lock_loses_nothing(start_daemon, tree):
         assert daemon.row(tree)["self"]["cpu-time"] > 100 * MS
     wait_for_write(daemon)
     assert_is_exact(daemon, tree)
+
+
+def test_what_is_too_old_goes(start_daemon, tree):
+    daemon = start_daemon(config=f"{OFTEN}MaxAge=1s\n")
+    tree.run(STEPS, "spin", 5)
+    wait_for(lambda: not report(daemon, tree), "the work to age")
+    assert query(daemon, f"SELECT count(*) FROM periods WHERE end_ns < (SELECT end_ns FROM state) - {10**9}") == [(0,)]
 
 
 def test_two_daemons_do_not_share_a_file(start_daemon):

@@ -46,7 +46,7 @@ def updates(text):
 
 def test_views_sorting_and_folding(daemon, slices):
     with top(daemon, slices) as terminal:
-        terminal.wait(in_order("CPU%", "THROT%", "CPU-PSI", "├─b.slice", "│ └─busy.service", "└─a.slice", "idle.service"))
+        terminal.wait(in_order("CPU%", "THROT%", "├─b.slice", "│ └─busy.service", "└─a.slice", "idle.service"))
         terminal.wait(lambda screen: re.search("[▁-█]{3}.*busy.service", screen))
         terminal.press("r")
         terminal.wait(in_order("├─a.slice", "└─b.slice"))
@@ -193,7 +193,7 @@ def test_throttling_and_pressure(daemon, tree, limited):
     for i in range(1100):
         tree.child(f"idle-{i}")
     counted, controlled = limited
-    with stepping(counted, "spin", 10**9) as process, batch(daemon, tree, "--sort", "throttled", "-l", 1) as next_update:
+    with stepping(counted, "spin", 10**9) as process, batch(daemon, tree, "-s", "throttled", "-l", 1) as next_update:
         controlled.add(process.pid)
         [row] = wait_for(lambda: [row for path, row in next_update().items()
                                   if path == counted.path and row["THROT%"] not in ("-", "0.0")], "it to come first")

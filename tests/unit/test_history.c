@@ -372,6 +372,49 @@ static void host_wide_and_unmeasured_events_stay_apart(void **state)
     assert_int_equal(copy.events[1].total, report.events[1].total);
 }
 
+static void assert_report_refused(struct world *world, const char *words)
+{
+    AUTO(census_release) struct census census = count(world);
+    AUTO(report_release) struct report report = {0};
+    struct reason reason;
+    assert_true(store_report(world->store, &census, &(struct report_query){0, UINT64_MAX}, NULL, &report,
+                             &reason) < 0);
+    assert_non_null(strstr(reason.text, words));
+}
+
+static void a_sum_past_64_bits_is_refused(void **state)
+{
+    struct world *world = *state;
+    for (unsigned i = 0; i < 2; i++) {
+        boot(world);
+        world->cgroups[0].self[0] = UINT64_C(1) << 63;
+        pass(world, DAY);
+        store(world);
+    }
+    assert_report_refused(world, "exceeds 64 bits");
+    assert_int_equal(total(world, BEGINNING + DAY, UINT64_MAX), UINT64_C(1) << 63);
+}
+
+static void too_many_events_are_refused(void **state)
+{
+    struct world *world = *state;
+    for (unsigned i = 0; i <= REPORT_EVENTS_MAX; i++) {
+        snprintf(world->events[i % EVENTS].name, sizeof world->events->name, "event-%u", i);
+        pass(world, MINUTE);
+        if (i % EVENTS == EVENTS - 1)
+            store(world);
+    }
+    assert_report_refused(world, "more than 256 events");
+
+    char path[96];
+    snprintf(path, sizeof path, "%s/" STORE_FILE, world->folder);
+    AUTO(db_close) struct db db = {0};
+    db_open(&db, path, SQLITE_OPEN_READWRITE);
+    db_script(&db, "INSERT INTO events (id, name, unit, scale) VALUES (4095, 'last', '', 1)");
+    AUTO(census_release) struct census census = count(world);
+    assert_int_equal(store_write(world->store, &census, &world->limits, NULL), -E2BIG);
+}
+
 static void tallies_add_up(void **state)
 {
     AUTO(tally_sum_release) struct tally_sum sum = {0};
@@ -407,6 +450,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(gaps_outlast_roll_ups, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_size_cap_keeps_sums_by_namespace, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_size_cap_drops_the_oldest_last, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_sum_past_64_bits_is_refused, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(too_many_events_are_refused, set_up, tear_down),
         cmocka_unit_test_setup_teardown(host_wide_and_unmeasured_events_stay_apart, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
