@@ -6,11 +6,12 @@
 #include "cli/report/promapi.h"
 #include "cli/report/promql.h"
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 #define STEPS_WANTED 200
 #define STEP_MIN_MS UINT64_C(1000)
 #define STEP_MAX_MS UINT64_C(240000)
-#define STEPS_PER_QUERY 360
+#define STEPS_PER_QUERY 90
 #define GAP_POINTS_MAX 10000 /* Prometheus allows 11,000 */
 #define PERIOD_MAX_MS (UINT64_C(1830) * 86400000)
 
@@ -21,15 +22,15 @@ struct source {
     const char *unless;            /* a join adds only what this sum does not have */
 };
 
-#define BY_CGROUP "perfd_cgroup_events_total"
-#define BY_HOST "perfd_host_events_total"
+#define BY_CGROUP "perfd_cgroup_events_total{"
+#define BY_HOST "perfd_host_events_total{"
 
 static const struct source sources[REPORT_BY_COUNT] = {
     [REPORT_BY_CGROUP] = {BY_CGROUP, "cgroup"},
-    [REPORT_BY_UNIT] = {BY_CGROUP "{cgroup=~\".*[0-9a-f]{64}[.]scope.*\"}", "unit",
-                        "unit=~\".*[0-9a-f]{64}[.]scope\"", .unless = "perfd_unit_events_total"},
-    [REPORT_BY_SLICE] = {"perfd_slice_events_total", "slice"},
-    [REPORT_BY_NAMESPACE] = {"perfd_namespace_events_total", "namespace"},
+    [REPORT_BY_UNIT] = {BY_CGROUP "cgroup=~\".*[0-9a-f]{64}[.]scope.*\",", "unit",
+                        "unit=~\".*[0-9a-f]{64}[.]scope\"", .unless = "perfd_unit_events_total{"},
+    [REPORT_BY_SLICE] = {"perfd_slice_events_total{", "slice"},
+    [REPORT_BY_NAMESPACE] = {"perfd_namespace_events_total{", "namespace"},
     [REPORT_BY_POD] = {BY_CGROUP, "namespace, pod", "pod!=\"\""},
     [REPORT_BY_CONTAINER] = {BY_CGROUP, "namespace, pod, container, container_id", "container!=\"\"",
                              "container_id!=\"\""},
@@ -71,9 +72,9 @@ static int find_event(struct survey *survey, const char *name)
     return report_event(survey->report, name, unit ?: "", isnormal(factor) ? factor : 1);
 }
 
-static void write_query(struct buffer *out, const struct source *source, struct promql_piece piece)
+static void write_gains(struct buffer *out, const struct source *source, struct promql_piece piece)
 {
-    buffer_printf(out, "sum by (event, %s) (", source->labels);
+    buffer_add_char(out, '(');
     if (source->unless) {
         promql_gain(out, source->unless, piece);
         buffer_printf(out, " or on (instance, event, %s) ", source->labels);
@@ -81,23 +82,63 @@ static void write_query(struct buffer *out, const struct source *source, struct 
     promql_gain(out, source->selector, piece);
     if (source->wanted)
         promql_join_names(out, source->labels, source->wanted, source->fallback, piece);
-    buffer_add_text(out, *source->labels ? ") > 0" : ")");
+    buffer_add_char(out, ')');
+}
+
+/* `hosts` gets a quoted regular expression, or stays empty if there are none. */
+static int find_eventful(struct survey *survey, const struct source *source, struct promql_piece piece,
+                         struct buffer *hosts)
+{
+    AUTO(buffer_release) struct buffer query = {0};
+    if (source->unless) {
+        promql_eventful(&query, source->unless, piece);
+        buffer_add_text(&query, " or ");
+    }
+    promql_eventful(&query, source->selector, piece);
+    AUTO(json_object_putp) struct json_object *results = NULL;
+    int r = promapi_query(&survey->api, buffer_string(&query), (struct promapi_times){piece.end_ms}, &results,
+                          survey->reason);
+    if (r < 0 || json_object_array_length(results) == 0)
+        return r;
+    AUTO(buffer_release) struct buffer pattern = {0};
+    for (size_t i = 0; i < json_object_array_length(results); i++) {
+        buffer_add_text(&pattern, i ? "|" : "");
+        for (const char *at = promapi_label(json_object_array_get_idx(results, i), "instance") ?: ""; *at;
+             at++)
+            buffer_printf(&pattern, "%s%c", strchr("\\.+*?()|[]{}^$", *at) ? "\\" : "", *at);
+    }
+    text_add_json(hosts, buffer_string(&pattern) ?: "");
+    return !pattern.failed && buffer_string(hosts) ? 0 : reason_set(survey->reason, -ENOMEM, "%m");
 }
 
 static int take_piece(struct survey *survey, const struct source *source, struct promql_piece piece,
                       take_fn *take)
 {
+    AUTO(buffer_release) struct buffer hosts = {0};
+    int r = piece.steps > 1 ? find_eventful(survey, source, piece, &hosts) : 0;
+    if (r < 0)
+        return r;
+    piece.eventful = hosts.data;
+    piece.steady = piece.steps > 1 && !piece.eventful;
     AUTO(buffer_release) struct buffer query = {0};
-    write_query(&query, source, piece);
+    buffer_printf(&query, "sum by (event, %s) (", source->labels);
+    write_gains(&query, source, piece);
+    if (piece.eventful) {
+        piece.steady = true;
+        buffer_add_text(&query, " or ");
+        write_gains(&query, source, piece);
+    }
+    buffer_add_text(&query, *source->labels ? ") > 0" : ")");
+
     AUTO(json_object_putp) struct json_object *results = NULL;
-    int r = promapi_query(&survey->api, buffer_string(&query), (struct promapi_times){piece.end_ms}, &results,
-                          survey->reason);
+    r = promapi_query(&survey->api, buffer_string(&query), (struct promapi_times){piece.end_ms}, &results,
+                      survey->reason);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(results); i++) {
         struct json_object *result = json_object_array_get_idx(results, i);
         double count = promapi_value(result);
         const char *name = promapi_label(result, "event");
         if (!name || !isfinite(count) || count < 0)
-            return reason_set(survey->reason, -EPROTO, "Prometheus has series in %s that are not perfd's",
+            return reason_set(survey->reason, -EPROTO, "Prometheus has series in %s} that are not perfd's",
                               source->selector);
         r = find_event(survey, name);
         r = r < 0 ? r : take(survey, result, (size_t)r, count);
@@ -254,7 +295,7 @@ int prometheus_report(const char *url, const struct report_query *query, struct 
 
     int r = describe_events(&survey) ?: find_gaps(&survey);
     r = r ?: take_period(&survey, &(struct source){BY_HOST, ""}, take_total);
-    r = r ?: take_period(&survey, &(struct source){"perfd_uncore_events_total", ""}, take_uncore);
+    r = r ?: take_period(&survey, &(struct source){"perfd_uncore_events_total{", ""}, take_uncore);
     if (r < 0)
         return r;
     choose_scales(&survey);

@@ -9,7 +9,17 @@
 /* The `steps` steps that end at `end_ms`. With more than one, that must be a multiple of `step_ms`. */
 struct promql_piece {
     uint64_t end_ms, step_ms, steps;
+    const char *eventful; /* a quoted regular expression for the hosts of promql_eventful(); NULL for all */
+    bool steady;          /* it is about the other hosts */
 };
+
+/* A `selector` lacks its closing brace, and ends with the opening one or a comma. */
+
+/*
+ * Appends the hosts on which a series began, ended or fell during the piece. Only they need following step by
+ * step, which costs Prometheus many times more than a subtraction.
+ */
+void promql_eventful(struct buffer *out, const char *selector, struct promql_piece piece);
 
 /* Appends what each series of a counter gained over the piece. */
 void promql_gain(struct buffer *out, const char *selector, struct promql_piece piece);

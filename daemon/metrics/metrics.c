@@ -1,13 +1,12 @@
 /* /metrics. Nothing is kept until the HTTP server listens. */
 
-#include <sys/mman.h>
-
 #include "daemon/context/context.h"
+#include "daemon/engine/engine.h"
 #include "daemon/http/http.h"
 #include "daemon/log.h"
 #include "daemon/metrics/health.h"
 #include "daemon/names/names.h"
-#include "daemon/service/service.h"
+#include "daemon/stash.h"
 #include "lib/base/clock.h"
 #include "lib/config/config.h"
 #include "lib/metrics/exposition.h"
@@ -37,7 +36,7 @@ struct metrics {
     struct series_table table;
     struct engine_observer observer;
     bool active;
-    int stored; /* the memfd that systemd keeps, or -1 */
+    int stored; /* the stash, or negative */
     uint64_t fresh_ns;
     size_t last_size;
     struct gathering gathering;
@@ -115,9 +114,7 @@ static void store(struct metrics *metrics)
         return;
     AUTO(buffer_release) struct buffer image = {0};
     image_write(&metrics->table, &image);
-    int r = image_store(metrics->stored, &image);
-    if (r < 0)
-        log_warning("cannot keep the metrics for a restart: %s", strerror(-r));
+    stash_write(metrics->stored, STORED_NAME, &image);
 }
 
 static void answer(struct metrics *metrics, struct http_request *request, const struct snapshot *snapshot)
@@ -229,19 +226,10 @@ static const struct cgroup_names *get_names(void *names, struct cgroup_identity 
 
 static void adopt(struct metrics *metrics, const struct snapshot *snapshot)
 {
-    const struct engine_store *keeper = service_store(metrics->daemon->service);
-    if (!keeper)
-        return;
-    metrics->stored = keeper->take(keeper->context, STORED_NAME);
-    if (metrics->stored < 0) {
-        metrics->stored = memfd_create("perfd-" STORED_NAME, MFD_CLOEXEC);
-        keeper->keep(keeper->context, STORED_NAME, metrics->stored);
-        return;
-    }
     AUTO(buffer_release) struct buffer image = {0};
-    int r =
-        image_load(metrics->stored, &image) ?: image_read(&metrics->table, snapshot, image.data, image.size);
-    if (r < 0 && r != -ENOENT)
+    metrics->stored = stash_open(metrics->daemon, STORED_NAME, &image);
+    int r = image.size > 0 ? image_read(&metrics->table, snapshot, image.data, image.size) : 0;
+    if (r < 0)
         log_warning("cannot take over the last process's metrics (%s); some counters will reset",
                     strerror(-r));
 }

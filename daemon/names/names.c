@@ -5,12 +5,14 @@
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 #include "daemon/names/scan.h"
+#include "daemon/stash.h"
 #include "daemon/workers.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 
 #define GONE_MAX 8192 /* names kept after they left the disk, for cgroups that nobody has asked about yet */
+#define STORED_NAME "names"
 #define SCAN_GAP_NS (100 * NS_PER_MS)
 #define UNWATCHED_GAP_NS (10 * NS_PER_S)
 
@@ -22,6 +24,7 @@ struct names {
     struct daemon *daemon;
     struct map records; /* by key, those seen least recently first; the worker reads it during a scan */
     uint64_t generation;
+    int stored; /* the stash, or negative */
     struct event *changed, *timer;
     struct scan scan;
     struct work work;
@@ -201,6 +204,25 @@ static void merge_scan(struct names *names)
     map_clear(&names->scan.seen, NULL);
 }
 
+/* A removed cgroup is still listed after a restart, when its names may have left the disk. */
+static void store_records(const struct names *names)
+{
+    AUTO(buffer_release) struct buffer bytes = {0};
+    for (struct map_entry *entry = names->records.head; entry; entry = map_next(entry))
+        name_record_write(map_value(entry), &bytes);
+    stash_write(names->stored, STORED_NAME, &bytes);
+}
+
+static void adopt_records(struct names *names)
+{
+    AUTO(buffer_release) struct buffer bytes = {0};
+    names->stored = stash_open(names->daemon, STORED_NAME, &bytes);
+    struct name_record *record;
+    for (const char *at = bytes.data; at && name_record_read(&at, bytes.data + bytes.size, &record) == 0;)
+        if (map_put(&names->records, record->key, strlen(record->key), record) < 0)
+            free(record);
+}
+
 static void scan_after(struct names *names, uint64_t gap_ns)
 {
     uint64_t passed_ns = clock_ns(CLOCK_MONOTONIC) - names->scanned_ns;
@@ -212,7 +234,10 @@ static void scan_after(struct names *names, uint64_t gap_ns)
 static void finish_scan(void *context)
 {
     struct names *names = context;
+    uint64_t generation = names->generation;
     merge_scan(names);
+    if (names->stored >= 0 && names->generation != generation)
+        store_records(names);
     for (size_t i = 0; i < SCAN_FOLDERS; i++)
         free(TAKE(names->scan.folders[i]));
     if (names->scan.trouble.text[0] && strcmp(names->scan.trouble.text, names->logged.text) != 0)
@@ -251,6 +276,7 @@ static int names_start(struct daemon *daemon, struct reason *reason)
     if (!names)
         return reason_set(reason, -ENOMEM, "%m");
     names->daemon = daemon;
+    adopt_records(names);
     names->work = (struct work){run_scan, finish_scan, names};
     names->scan.known = &names->records;
     names->scan.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -277,6 +303,7 @@ static void names_stop(struct daemon *daemon)
     if (names->timer)
         event_free(names->timer);
     closep(&names->scan.inotify);
+    closep(&names->stored);
     map_clear(&names->records, free);
     free(names);
 }

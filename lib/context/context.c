@@ -181,8 +181,9 @@ void context_read(const struct context_mounts *mounts, const char *path, unsigne
     AUTO(closep) int folder = -1;
     int opened_in = -1;
     for (const struct source *source = sources; source < sources + ARRAY_SIZE(sources); source++) {
-        int mount = source->v1 ? mounts->v1[source->kind] : mounts->v2;
-        if (mount < 0 || !(kinds & 1U << source->kind) || (context->present & 1U << source->rules[0].field))
+        bool on_v1 = mounts->v1[source->kind] >= 0;
+        int mount = on_v1 ? mounts->v1[source->kind] : mounts->v2;
+        if (mount < 0 || source->v1 != on_v1 || !(kinds & 1U << source->kind))
             continue;
         if (mount != opened_in) {
             closep(&folder);

@@ -70,8 +70,8 @@ void context_mounts_open(struct context_mounts *mounts, const char *v2_mount);
 void context_mounts_close(struct context_mounts *mounts);
 
 /*
- * `kinds` has a bit for each. What v2 does not have is taken from the cgroup of the same path under the v1
- * controller. What neither has, as when the cgroup is gone, is absent.
+ * `kinds` has a bit for each. A controller that is on v1 is read there, in the cgroup of the same path.
+ * What cannot be read, as when the cgroup is gone, is absent.
  */
 void context_read(const struct context_mounts *mounts, const char *path, unsigned kinds,
                   struct context *context);

@@ -1,12 +1,6 @@
 #include "lib/metrics/image.h"
 
 #define IMAGE_VERSION UINT64_C(0x7365726965730001)
-#define IMAGE_MAX (UINT64_C(1) << 30)
-
-/* At the start of the file. */
-struct place {
-    uint64_t offset, size;
-};
 
 struct reader {
     const char *at, *end;
@@ -159,34 +153,4 @@ int image_read(struct series_table *table, const struct snapshot *snapshot, cons
     if (r < 0)
         reset(table, snapshot);
     return r;
-}
-
-static struct place read_place(int fd)
-{
-    struct place place;
-    return pread(fd, &place, sizeof place, 0) == sizeof place ? place : (struct place){sizeof place};
-}
-
-int image_store(int fd, const struct buffer *image)
-{
-    struct place old = read_place(fd);
-    bool fits_before = sizeof old + image->size <= old.offset;
-    struct place place = {fits_before ? sizeof place : old.offset + old.size, image->size};
-    errno = ENOMEM;
-    if (image->failed || pwrite(fd, image->data, image->size, (off_t)place.offset) != (ssize_t)image->size ||
-        pwrite(fd, &place, sizeof place, 0) != sizeof place)
-        return negative_errno();
-    return 0;
-}
-
-int image_load(int fd, struct buffer *image)
-{
-    struct place place = read_place(fd);
-    if (place.size == 0)
-        return -ENOENT;
-    char *room = place.size <= IMAGE_MAX ? buffer_reserve(image, place.size) : NULL;
-    if (!room || pread(fd, room, place.size, (off_t)place.offset) != (ssize_t)place.size)
-        return -EBADMSG;
-    image->size += place.size;
-    return 0;
 }

@@ -14,7 +14,3 @@ void image_write(const struct series_table *table, struct buffer *out);
  * with -EBADMSG.
  */
 int image_read(struct series_table *table, const struct snapshot *snapshot, const char *bytes, size_t size);
-
-/* Puts an image into a file so that a kill at any moment leaves it or the one before. */
-int image_store(int fd, const struct buffer *image);
-int image_load(int fd, struct buffer *image);

@@ -76,3 +76,25 @@ int name_record_from_docker(const char *id, const char *config, struct name_reco
     const char *text = json_object_get_string(name);
     return make_record(id, text + (*text == '/'), NULL, NULL, record);
 }
+
+void name_record_write(const struct name_record *record, struct buffer *out)
+{
+    const char *texts[] = {record->key, record->container, record->pod, record->namespace};
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        text_to_bytes(out, texts[i] ?: "");
+        buffer_add_char(out, '\0');
+    }
+}
+
+int name_record_read(const char **at, const char *end, struct name_record **record)
+{
+    const char *texts[4];
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        const char *nul = memchr(*at, '\0', (size_t)(end - *at));
+        if (!nul)
+            return -EINVAL;
+        texts[i] = **at ? *at : NULL;
+        *at = nul + 1;
+    }
+    return texts[0] ? make_record(texts[0], texts[1], texts[2], texts[3], record) : -EINVAL;
+}

@@ -1,4 +1,4 @@
-/* Lists of events, resolved against a host with two kinds of core and an uncore PMU. */
+/* Lists of events, resolved against a host with two kinds of core, an uncore PMU and a tracepoint. */
 
 #include <assert.h>
 #include <err.h>
@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/events/evlist.h"
+#include "lib/events/tracefs.h"
 #include "tests/fuzz/fuzzer.h"
 
 static char devices[] = "/tmp/perfd-fuzz-XXXXXX";
@@ -32,7 +33,17 @@ static const struct {
     {"uncore_imc_0/events/reads", "config=4"},
     {"uncore_imc_0/events/reads.scale", "6.1e-5"},
     {"uncore_imc_0/events/reads.unit", "MiB"},
+    {"events"},
+    {"events/sched"},
+    {"events/sched/sched_switch"},
+    {"events/sched/sched_switch/id", "300"},
 };
+
+/* It replaces the library's: with the kernel's thousands of names, each misspelling would take long. */
+int tracefs_root_open(bool writable, struct reason *reason)
+{
+    return open(devices, O_PATH | O_CLOEXEC);
+}
 
 static int remove_file(const char *path, const struct stat *about, int type, struct FTW *place)
 {

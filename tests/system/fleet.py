@@ -1,17 +1,12 @@
 """What the tests of events, names and metrics share."""
 
-import contextlib
 import ctypes
-import gzip
-import http.client
 import json
 import os
-import re
 import subprocess
 
 CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
 NOBODY = 65534
-LISTEN = ("--listen", "127.0.0.1:0")
 POD_UID = "0f5a1c2e-7b3d-4e6f-8a9b-0c1d2e3f4a5b"
 
 
@@ -64,46 +59,3 @@ class Runtimes:
     def add_docker(self, name, cid):
         write_tree(self.docker, {f"{cid}/config.v2.json": json.dumps(
             {"ID": cid, "Config": {"Env": ["PASSWORD=swordfish"], "Name": "wrong"}, "Name": f"/{name}"})})
-
-
-def address_of(daemon):
-    return daemon.call("GetStatus")["features"]["http"]["listen"]
-
-
-def fetch(address, path, method="GET", **headers):
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=120)) as connection:
-        connection.request(method, path, headers={name.replace("_", "-"): text for name, text in headers.items()})
-        response = connection.getresponse()
-        return response, response.read()
-
-
-class Scrape:
-    """One reply of /metrics. `samples` maps a name and its labels to the value."""
-
-    def __init__(self, address):
-        response, body = fetch(address, "/metrics", Accept_Encoding="gzip")
-        assert response.status == 200, body
-        self.wire_bytes, self.text = len(body), gzip.decompress(body).decode()
-        self.samples = {}
-        for line in self.text.split("\n")[:-1]:
-            if not line.startswith("#"):
-                series, value = line.rsplit(" ", 1)
-                labels = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', series)
-                key = series.partition("{")[0], frozenset((name, unescape(text)) for name, text in labels)
-                assert key not in self.samples, line
-                self.samples[key] = int(value) if value.isdigit() else float(value)
-
-    def find(self, metric, **labels):
-        return [(dict(has), value) for (name, has), value in self.samples.items()
-                if name == metric and has >= set(labels.items())]
-
-    def value(self, metric, **labels):
-        (_, value), = self.find(metric, **labels)
-        return value
-
-    def by(self, kind, event="cpu-time"):
-        return {labels[kind]: value for labels, value in self.find(f"perfd_{kind}_events_total", event=event)}
-
-
-def unescape(text):
-    return re.sub(r"\\(.)", lambda match: match[1].replace("n", "\n"), text)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from counting import STEPS, stepping, wait_until_blocked
-from fleet import LISTEN, Scrape, address_of, assert_for_members_only
+from fleet import assert_for_members_only
 from harness import Cgroup, VarlinkError
+from scraping import LISTEN, Scrape, address_of
 
 
 def context_of(daemon, cgroup, *kinds):

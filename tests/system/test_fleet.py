@@ -12,8 +12,9 @@ import pytest
 
 from conftest import need_root
 from counting import MS, STEPS
-from fleet import LISTEN, POD_UID, Runtimes, address_of, container_id, fetch
+from fleet import POD_UID, Runtimes, container_id
 from harness import PERFCTL, Cgroup, Daemon, wait_for
+from scraping import LISTEN, address_of, backfill, fetch, prometheus
 
 HOUR, STEP = 3600, 60
 PAST = (int(time.time()) - 48 * HOUR) // (2 * HOUR) * 2 * HOUR
@@ -23,25 +24,25 @@ ODD_NAME = r'a\x2db "c".service'
 def made_up_past():
     """Four hours of two hosts, in OpenMetrics, with a scrape at second 7 of each minute and none in the last hour.
 
-    Host "old" has counted for long, and cannot be scraped for ten minutes. Host "new" starts, and later reboots.
-    Each uses one CPU. On "old", a job is seen in just one scrape, and a vast count overflows 64 bits.
+    Host "old" has counted for long, and cannot be scraped for ten minutes. The other starts, and later reboots.
+    Each uses one CPU. On "old", a job runs twice, each time seen in one scrape, and a vast count overflows 64 bits.
     """
     lines = []
     for minute in range(180):
         now = PAST + minute * STEP + 7
         starts = {} if 30 <= minute < 40 else {"old": PAST - 1000 * HOUR}
         if minute >= 10:
-            starts["new"] = PAST + (10 if minute < 100 else 100) * STEP
+            starts["[::1]:9"] = PAST + (10 if minute < 100 else 100) * STEP
         for host, start in starts.items():
             samples = [("counting_start_time_seconds", "", start),
                        ("event_info", ',event="cpu-time",unit="ns",scale="1"', 1),
                        ("host_events_total", ',event="cpu-time"', (now - start) * 10**9)]
             if host == "old":
                 samples.append(("host_events_total", ',event="vast"', minute * 2**60))
-            if (host, minute) == ("old", 77):
-                samples.append(("cgroup_events_total", ',event="cpu-time",cgroup="/job"', 50 * MS))
+            if host == "old" and minute in (77, 90):
+                samples.append(("cgroup_events_total", ',event="cpu-time",cgroup="/job"', minute * MS))
             lines += [f'perfd_{name}{{instance="{host}"{labels}}} {value} {now}\n' for name, labels, value in samples]
-    return "".join(lines) + "# EOF\n"
+    return lines
 
 
 class Fleet:
@@ -53,19 +54,8 @@ class Fleet:
         self.daemons = [stack.enter_context(Daemon(
             *LISTEN, config=f"[Counting]\nInclude={tree.path}\n{self.runtimes.config}")) for tree in self.trees]
         self.hosts = [address_of(daemon) for daemon in self.daemons]
-        (folder / "past").write_text(made_up_past())
-        subprocess.run(["promtool", "tsdb", "create-blocks-from", "openmetrics", "past", "data"], cwd=folder,
-                       check=True)
-        (folder / "config").write_text(json.dumps({"scrape_configs": [
-            {"job_name": "perfd", "scrape_interval": "1s", "static_configs": [{"targets": self.hosts}]}]}))
-        with (folder / "errors").open("w") as log:
-            server = stack.enter_context(subprocess.Popen(
-                ["prometheus", "--config.file=config", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0",
-                 "--query.max-samples=5000"], cwd=folder, stderr=log))
-        stack.callback(server.kill)
-        said = (folder / "errors").read_text
-        wait_for(lambda: "ready to receive" in said(), "Prometheus")
-        self.address = wait_for(lambda: re.search(r'"Listening on" address=(\S+)', said()), "its port")[1]
+        backfill(folder, made_up_past())
+        self.address = stack.enter_context(prometheus(folder, self.hosts, "1s", "--query.max-samples=5000"))
 
     def await_scrapes(self):
         """Until every host has been scraped from now on."""
@@ -146,10 +136,10 @@ def test_outages_reboots_and_short_jobs_are_counted_once(fleet):
     period = f"@{PAST}", f"@{PAST + 4 * HOUR}"
     report = fleet.report("host", *period)
     # From the first scrape to the last; and from each boot to the last scrape after it.
-    assert rows_of(report) == {"old": 179 * STEP * 10**9, "new": (89 * STEP + 7 + 79 * STEP + 7) * 10**9}
+    assert rows_of(report) == {"old": 179 * STEP * 10**9, "[::1]:9": (89 * STEP + 7 + 79 * STEP + 7) * 10**9}
     gap = report["gaps"][-1]
     assert gap["untilNs"] == (PAST + 4 * HOUR) * 10**9 and abs(gap["sinceNs"] / 1e9 - PAST - 3 * HOUR) <= 300
-    assert rows_of(fleet.report("cgroup", *period))["/job"] == 50 * MS
+    assert rows_of(fleet.report("cgroup", *period))["/job"] == (77 + 90) * MS
     scale, = (event["scale"] for event in report["events"] if event["name"] == "vast")
     assert rows_of(report, "vast")["old"] * scale == pytest.approx(179 * 2**60)
 

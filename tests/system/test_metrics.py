@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from counting import MS, STEPS, assert_near
-from fleet import LISTEN, POD_UID, Runtimes, Scrape, address_of, container_id, fetch
+from fleet import POD_UID, Runtimes, container_id
 from harness import SOURCE, Cgroup, cpu_ns, wait_for
+from scraping import LISTEN, Scrape, address_of, fetch
 
 TEN_EVENTS = "cpu-time,cpu-clock,task-clock,cs,migrations,faults,minor-faults,major-faults,cgroup-switches,faults:u"
 

@@ -1,7 +1,5 @@
 /* The series of /metrics, on a simulated host whose cgroups come and go while the daemon restarts. */
 
-#include <sys/mman.h>
-
 #include "lib/metrics/exposition.h"
 #include "lib/metrics/image.h"
 #include "tests/unit/unit.h"
@@ -22,7 +20,7 @@ struct world {
     size_t n_nodes;
     struct series_table table;
     struct map served; /* by path, the last value */
-    int stored;
+    struct buffer image;
 };
 
 static bool in_unit(const struct cgroup_identity *cgroup)
@@ -66,8 +64,7 @@ static struct snapshot *take_snapshot(const struct world *world)
 static void restart(struct world *world)
 {
     AUTO(snapshot_unrefp) struct snapshot *snapshot = take_snapshot(world);
-    AUTO(buffer_release) struct buffer image = {0};
-    assert_int_equal(image_load(world->stored, &image), 0);
+    struct buffer image = world->image;
     assert_int_equal(image_read(&world->table, snapshot, image.data, image.size - 1), -EBADMSG);
     assert_int_equal(image_read(&world->table, snapshot, image.data, image.size), 0);
     assert_int_equal(series_update(&world->table, snapshot), 0);
@@ -78,9 +75,8 @@ static uint64_t scrape(struct world *world)
 {
     AUTO(snapshot_unrefp) struct snapshot *snapshot = take_snapshot(world);
     assert_int_equal(series_update(&world->table, snapshot), 0);
-    AUTO(buffer_release) struct buffer image = {0};
-    image_write(&world->table, &image);
-    assert_int_equal(image_store(world->stored, &image), 0);
+    world->image.size = 0;
+    image_write(&world->table, &world->image);
 
     uint64_t sum = 0;
     for (struct map_entry *entry = world->table.series[SERIES_CGROUP].head; entry; entry = map_next(entry)) {
@@ -136,7 +132,6 @@ static void series_never_fall_and_hold_all_work_once(void **state)
         world->seed = seed;
         world->table.options = (struct series_options){{max, max}, .names = get_names};
         world->nodes[world->n_nodes++].cgroup = cgroup_identity_new(NULL, 1, "");
-        world->stored = memfd_create("image", MFD_CLOEXEC);
         for (world->now_ns = 1; world->now_ns < STEPS; world->now_ns++) {
             if (world->now_ns % 50 == 1)
                 assert_int_equal(scrape(world), world->work);
@@ -147,7 +142,7 @@ static void series_never_fall_and_hold_all_work_once(void **state)
         scrape(world);
         assert_true(map_size(&world->table.series[SERIES_CGROUP]) <= max);
         assert_int_equal(series_get(&world->table, SERIES_UNIT, "a.service")->values[0], world->unit_work);
-        close(world->stored);
+        buffer_release(&world->image);
         series_clear(&world->table);
         map_clear(&world->served, free);
         for (size_t i = 0; i < world->n_nodes; i++)
