@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import BUILD, wait_for
+from harness import BUILD, PERFCTL, SOURCE, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +33,36 @@ def test_it_counts(prefix, monkeypatch, start_daemon, tree):
         assert tree.path in daemon.ctl("report", "--since", "-1h", "--by", "cgroup", cwd="/").stdout
 
 
-def test_each_command_has_a_manual(prefix):
-    usage = subprocess.check_output([prefix / "bin/perfctl", "--help"], text=True)
+def commands_of(perfctl):
+    usage = subprocess.check_output([perfctl, "--help"], text=True)
     commands = re.findall(r"^  ([a-z]+)  ", usage.partition("Commands:")[2], re.M)
+    assert "reload" in commands
+    return commands
+
+
+def test_each_command_has_a_manual(prefix):
     titles = "".join(page.read_text().partition(".SH NAME\n")[2].partition("\n")[0]
                      for page in (prefix / "share/man/man1").iterdir()).replace("\\-", "-")
-    assert "reload" in commands
-    assert [command for command in commands if f"perfctl-{command}" not in titles] == []
+    assert [command for command in commands_of(prefix / "bin/perfctl") if f"perfctl-{command}" not in titles] == []
     assert (prefix / "share/man/man5/perfd.conf.5").exists() and (prefix / "share/man/man8/perfd.8").exists()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_completion_offers_each_command_and_option(shell):
+    script = {
+        "bash": f'. {SOURCE}/etc/bash/perfctl; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _perfctl "$1"; '
+                'echo "${COMPREPLY[@]}"',
+        "zsh": '_describe() { print -r -- ${${(P)2}%%:*} }; words=("$@") CURRENT=$# PREFIX=$@[-1]; '
+               f'. {SOURCE}/etc/zsh/_perfctl',
+    }[shell]
+
+    def offered(*words):
+        return set(subprocess.check_output([shell, "-fc", script, shell, PERFCTL, *words], text=True).split())
+
+    assert offered("") == set(commands_of(PERFCTL))
+    for command in commands_of(PERFCTL):
+        usage = subprocess.check_output([PERFCTL, command, "--usage"], text=True)
+        assert offered(command, "--") == set(re.findall(r"(?<=\[)--[a-z][\w-]*", usage)), command
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
