@@ -28,7 +28,7 @@ AC_CHECK_HEADERS([uthash.h perfmon/pfmlib.h libiberty/demangle.h], [],
 AS_CASE([$host_cpu], [x86_64], [BPF_ARCH=x86], [aarch64], [BPF_ARCH=arm64],
   [AC_MSG_ERROR([perfd runs on x86-64 and arm64, not on $host_cpu])])
 AC_SUBST([BPF_ARCH])
-AC_SUBST([ASM_INCLUDE], [$($CC -print-sysroot)/usr/include/$($CC -print-multiarch)])
+AC_SUBST([ASM_INCLUDE], [$($CC -print-sysroot 2>/dev/null)/usr/include/$($CC -print-multiarch)])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
