@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/symbols/rooted.h"
+#include "lib/symbols/vdso.h"
 
 static void close_file(struct code_file *file)
 {
@@ -70,7 +71,7 @@ static int find_in_perf_cache(const struct code_file *file)
     struct build_id_text name = build_id_format(&id);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/.debug/.build-id/%.2s/%s/%s", getenv("HOME") ?: "", name.text,
-             name.text + 2, strcmp(file->path, "[vdso]") == 0 ? "vdso" : "elf");
+             name.text + 2, strcmp(file->path, VDSO_NAME) == 0 ? "vdso" : "elf");
     return find_path(AT_FDCWD, path);
 }
 
@@ -137,6 +138,8 @@ static int find_and_load(struct code_file *file, struct reason *reason)
         return load(file, find_path(AT_FDCWD, files->vmlinux), root_fd, reason);
 
     int r = load(file, find_below(root_fd, file->path), root_fd, reason);
+    if (r == -ENOENT && files->same_kernel && strcmp(file->path, VDSO_NAME) == 0)
+        r = load(file, vdso_open(), root_fd, reason);
     if (r == 0 || r == -ENOMEM || !has_build_id(file))
         return r;
     return load(file, find_in_perf_cache(file), root_fd, NULL);

@@ -33,6 +33,7 @@ struct code_mapping {
 
 struct code_files {
     const char *symfs, *vmlinux; /* either may be NULL */
+    bool same_kernel;            /* as the one that runs here */
     struct map by_path;
 };
 

@@ -51,6 +51,22 @@ static ocsd_err_t add_code(const struct opencsd *decoder)
                                         decoder->hooks.read_code, decoder->hooks.context);
 }
 
+/* NULL unless a leak checker is linked. */
+void leak_check_pause(void) __asm__("__lsan_disable") __attribute__((weak));
+void leak_check_resume(void) __asm__("__lsan_enable") __attribute__((weak));
+
+/* libopencsd 1.3 never frees the 32 bytes that it allocates here, once for each CPU. */
+static ocsd_err_t add_output(const struct opencsd *decoder)
+{
+    if (leak_check_pause)
+        leak_check_pause();
+    ocsd_err_t error =
+        ocsd_dt_set_gen_elem_outfn(decoder->tree, decoder->hooks.element, decoder->hooks.context);
+    if (leak_check_resume)
+        leak_check_resume();
+    return error;
+}
+
 int opencsd_open(struct opencsd *decoder, const struct cs_etm_unit *unit, const struct opencsd_hooks *hooks,
                  struct reason *reason)
 {
@@ -61,8 +77,7 @@ int opencsd_open(struct opencsd *decoder, const struct cs_etm_unit *unit, const 
         error = ocsd_dt_attach_packet_callback(decoder->tree, id, OCSD_C_API_CB_PKT_MON,
                                                (void *)hooks->packet, hooks->context);
     if (!error && hooks->element)
-        error =
-            ocsd_dt_set_gen_elem_outfn(decoder->tree, hooks->element, hooks->context) ?: add_code(decoder);
+        error = add_output(decoder) ?: add_code(decoder);
     if (!error)
         return 0;
 

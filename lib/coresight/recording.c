@@ -1,6 +1,7 @@
 #include "lib/coresight/recording.h"
 
 #include <inttypes.h>
+#include <sys/utsname.h>
 
 #define RECORD_TIME_CONV 79
 #define TRCCONFIGR_TIMESTAMPS (1 << 11)
@@ -224,6 +225,20 @@ static void settle_clock(struct recording *recording, bool has_clock, bool trust
     recording->kernel_time = recording->timed && (has_clock || trusted);
 }
 
+static bool feature_is(const struct recording *recording, enum perfdata_feature feature, const char *wanted)
+{
+    char text[sizeof(struct utsname)];
+    return perfdata_reader_text(recording->reader, feature, text, sizeof text, NULL) >= 0 &&
+           strcmp(text, wanted) == 0;
+}
+
+static bool ran_this_kernel(const struct recording *recording)
+{
+    struct utsname host;
+    return uname(&host) == 0 && feature_is(recording, PERFDATA_FEATURE_ARCH, host.machine) &&
+           feature_is(recording, PERFDATA_FEATURE_OSRELEASE, host.release);
+}
+
 int recording_open(int fd, const struct recording_options *options, struct recording **opened,
                    struct reason *reason)
 {
@@ -236,6 +251,7 @@ int recording_open(int fd, const struct recording_options *options, struct recor
     int r = perfdata_reader_open(fd, &recording->reader, reason);
     if (r < 0)
         return r;
+    recording->files.same_kernel = ran_this_kernel(recording);
 
     struct survey survey = {recording, .reason = &recording->damage_reason};
     recording->damage = read_records(&survey);

@@ -19,6 +19,9 @@ struct space_answer {
 
 int space_add(struct space *space, const struct code_mapping *mapping);
 
+/* `parent` may be NULL. It has all its mappings up to `stamp`. */
+void space_inherit(struct space *space, const struct space *parent, uint64_t stamp);
+
 /* Call once, after the last addition. */
 void space_sort(struct space *space);
 

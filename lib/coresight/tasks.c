@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "lib/coresight/space.h"
+#include "lib/symbols/vdso.h"
 
 #define PAGE_BITS 12
 #define CACHED_PAGES 1024
@@ -88,6 +89,9 @@ static int note_mapping(struct tasks *tasks, const union perfdata_record *record
         return 0;
 
     const char *path = second ? record->mmap2.path : map->path;
+    /* A 32-bit process does not have the vDSO that we have. */
+    if (tasks->files->same_kernel && strcmp(path, VDSO_NAME) == 0 && map->start <= UINT32_MAX)
+        path = "[vdso32]";
     bool image = strncmp(path, CODE_KERNEL, strlen(CODE_KERNEL)) == 0, kernel = image || map->pid == -1;
     struct code_file *file = code_files_get(tasks->files, image ? CODE_KERNEL : path, kernel);
     if (!file)
@@ -179,8 +183,7 @@ static int apply_fork(struct tasks *tasks, const struct note *note)
         struct space *space = new_space(tasks, note->pid);
         if (!space)
             return -ENOMEM;
-        space->parent = note->parent.inherits ? parent : NULL;
-        space->forked = note->stamp;
+        space_inherit(space, note->parent.inherits ? parent : NULL, note->stamp);
     }
     return new_task(tasks, note->pid, note->tid, note->stamp, latest(tasks, note->parent.tid)) ? 0 : -ENOMEM;
 }

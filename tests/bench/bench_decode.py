@@ -1,8 +1,8 @@
 """perfctl decode beside perf script, on the same fields, at 300,000 and 10 million branches."""
 
+import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -30,14 +30,19 @@ def write(setup: Setup, turns: int, folder: Path) -> tuple[list[str], int]:
     return session.write(folder), turns * len(session.truth.branches)
 
 
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(command: list[str], rounds: int) -> tuple[float, float]:
-    """Returns seconds and the peak of resident MB. A child of this process would start with our own peak."""
+    """Returns CPU seconds, all on one thread, and peak MB. Without time(1), the peak would include our own."""
     results = []
     for _ in range(rounds):
-        start = time.perf_counter()
+        start = children_seconds()
         done = subprocess.run(["time", "--format=%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
                               check=True)
-        results.append((time.perf_counter() - start, int(done.stderr.split()[-1]) / 1000))
+        results.append((children_seconds() - start, int(done.stderr.split()[-1]) / 1000))
     return median(seconds for seconds, _ in results), max(peak for _, peak in results)
 
 
@@ -48,10 +53,10 @@ def compare(layout: str, setup: Setup, turns: int, folder: Path) -> None:
     fields = FIELDS + ",time" * (setup.clock != "none")
     peer = measure(["perf", "script", *options, "--itrace=b", "--ns", "-F", fields], rounds)
     seconds, peak = measure([*ours, "--itrace=b"], rounds)
-    report(title, "s", seconds, peer[0], "0.33")
+    report(title, "CPU s", seconds, peer[0], "0.33")
     report(f"{title}: memory", "MB", peak, peer[1], "flat")
     for form in "--json", "--format=folded":
-        report(f"{title}: {form}", "s", measure([*ours, form], rounds)[0], peer[0])
+        report(f"{title}: {form}", "CPU s", measure([*ours, form], rounds)[0], peer[0])
 
 
 def run() -> None:

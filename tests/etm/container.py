@@ -15,6 +15,10 @@ def text(value: str) -> bytes:
     return data + bytes(8 - len(data) % 8)
 
 
+def string(value: str) -> bytes:
+    return struct.pack("<I", len(text(value))) + text(value)
+
+
 def record(kind: int, body: bytes, misc: int = 0) -> bytes:
     return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
@@ -39,6 +43,7 @@ def build_id(path: str, value: bytes) -> bytes:
 class Container:
     def __init__(self, config: int, with_cpu: bool, with_time: bool = True):
         self.with_cpu, self.with_time = with_cpu, with_time
+        self.release, self.machine = "6.1.0-board", "aarch64"
         sample_type = 1 | 2 | 4 * with_time | 128 * with_cpu | 1 << 16
         self.attr = struct.pack("<IIQQQQQ", PMU, 128, config, 1, sample_type, 0, 1 << 18).ljust(128, b"\0")
 
@@ -57,7 +62,7 @@ class Container:
             if item[0] == AUXTRACE:
                 index.append(struct.pack("<QQ", end, 48))
             end += len(item)
-        features = {2: build_ids, 6: struct.pack("<I8s", 8, b"aarch64"),
+        features = {2: build_ids, 4: string(self.release), 6: string(self.machine),
                     18: struct.pack("<Q", len(index)) + b"".join(index)}
         table, at = b"", end + 16 * len(features)
         for contents in features.values():

@@ -1,6 +1,5 @@
 """Headless Chromium, cut off from the network and driven through its DevTools pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -81,6 +80,3 @@ class Browser:
 
     def type(self, text):
         self.call("Input.insertText", text=text)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -237,6 +237,32 @@ def test_images_come_from_links_and_from_perfs_cache(tmp_path):
     assert branches(lines(*arguments, env={**os.environ, "HOME": str(tmp_path)})) == session.truth.branches
 
 
+@pytest.mark.parametrize("release, base, found", [(os.uname().release, 1 << 40, True), ("2.6.0", 1 << 40, False),
+                                                  (os.uname().release, 1 << 30, False)])
+def test_vdso_is_this_hosts_if_the_kernel_is(release, base, found, tmp_path):
+    """An interrupt comes after the first word of its ELF header, which is no branch."""
+    session, one, _ = two_processes()
+    session.container.release, session.container.machine = release, os.uname().machine
+    session.add(container.MMAP, struct.pack("<iiQQQ", 100, 100, base, 4096, 0) + container.text("[vdso]"), one)
+    encoder = packets.Encoder("")
+    encoder.put(packets.SYNC + packets.TRACE_ON)
+    encoder.context(base, 100)
+    encoder.exception(packets.IRQ, base + 4)
+    session.report(one, 0, session.frame(0, encoder.take()))
+    first = lines(*session.write(tmp_path))[0]
+    assert (first["kind"], int(first["to"], 16)) == ("tr strt" if found else "gap", base)
+
+
+def test_libraries_that_take_turns_at_one_address(tmp_path):
+    session, one, _ = two_processes()
+    programs = [session.program(f"/lib/l{size}.so", functions=size) for size in (3, 4, 300, 5)]
+    for _ in range(60):
+        one.program, one.index, one.callers = session.rng.choice(programs), 0, []
+        session.map(one)
+        session.run(one, session.rng.randrange(4))
+    assert branches(lines(*session.write(tmp_path, rounds=True))) == session.truth.branches
+
+
 def test_kernel_without_image_leaves_user_code_whole(tmp_path):
     session, one, _ = two_processes(Setup(kernel=True))
     session.run(one, 0, 2000)
