@@ -54,7 +54,7 @@ struct unwind_rule {
     __s32 cfa_offset;
     __s16 addend, ra_offset, fp_offset, base_offset;
     __u8 kind, cfa_register;
-    __u16 ra_place : 2, fp_place : 2, base_place : 2;
+    __u16 ra_place : 4, fp_place : 4, base_place : 8; /* without padding, so that rules compare as bytes */
 };
 
 /*

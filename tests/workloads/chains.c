@@ -16,13 +16,18 @@
 /* After a call, it keeps that from becoming a jump, and functions that are alike from being merged. */
 #define STAY() __asm__ volatile("" ::"r"(__LINE__) : "memory")
 
-static double limit_s;
+static double began_s, limit_s;
 
-static int more(void)
+static double used_s(void)
 {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec / 1e9 < limit_s;
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+static int more(void)
+{
+    return used_s() - began_s < limit_s;
 }
 
 KEPT static void burn(long rounds)
@@ -225,6 +230,7 @@ int main(int argc, char **argv)
                  {"faults", faults}};
     for (size_t i = 0; argc >= 3 && i < sizeof modes / sizeof *modes; i++)
         if (strcmp(modes[i].name, argv[1]) == 0) {
+            began_s = used_s();
             limit_s = strtod(argv[2], NULL);
             argument = argv[3] ?: "";
             modes[i].run();
