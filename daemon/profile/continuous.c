@@ -24,6 +24,7 @@ struct choice {
 /* One step at a time runs on a worker. Meanwhile the loop changes neither the sampler nor the window. */
 struct continuous {
     struct daemon *daemon;
+    struct kernel_types *kernel_types;
     struct event *timer;
     struct choice *choice, *next_choice;
     struct sampler *sampler;
@@ -87,6 +88,7 @@ static int make_choice(const struct continuous *continuous, struct choice **made
                                  settings->frequency,
                                  .hierarchy_id = engine_hierarchy_id(continuous->daemon->engine),
                                  .debug_directory = json_object_get_string(debug),
+                                 .kernel_types = continuous->kernel_types,
                                  .choose = labels_match_path,
                                  .context = choice->filter};
     *made = TAKE(choice);
@@ -266,7 +268,7 @@ static void on_timer(int fd, short what, void *context)
     continuous_cut(context);
 }
 
-int continuous_new(struct daemon *daemon, struct continuous **continuous)
+int continuous_new(struct daemon *daemon, struct kernel_types *kernel_types, struct continuous **continuous)
 {
     struct continuous *new = calloc(1, sizeof *new);
     if (!new || !(new->timer = event_new(daemon->base, -1, EV_PERSIST, on_timer, new))) {
@@ -274,6 +276,7 @@ int continuous_new(struct daemon *daemon, struct continuous **continuous)
         return -ENOMEM;
     }
     new->daemon = daemon;
+    new->kernel_types = kernel_types;
     STAILQ_INIT(&new->queries);
     *continuous = new;
     return 0;

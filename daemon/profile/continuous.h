@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "daemon/daemon.h"
+#include "daemon/profile/kernel_types.h"
 #include "lib/base/buffer.h"
 #include "lib/names/filter.h"
 
@@ -23,7 +24,7 @@ struct window_query {
 };
 
 /* Costs nothing until cgroups are configured. */
-int continuous_new(struct daemon *daemon, struct continuous **continuous);
+int continuous_new(struct daemon *daemon, struct kernel_types *kernel_types, struct continuous **continuous);
 
 /* Blocks, and fails the queries that wait. */
 void continuous_free(struct continuous *continuous);

@@ -11,6 +11,7 @@ struct profiler {
     struct daemon *daemon;
     struct continuous *continuous;
     struct scrapes scrapes;
+    struct kernel_types kernel_types;
 };
 
 struct past_call {
@@ -32,9 +33,10 @@ static int take_output(struct call *call, struct json_object *parameters)
 
 static void handle_run(struct call *call, struct json_object *parameters, void *context)
 {
+    struct profiler *profiler = context;
     int fd = take_output(call, parameters);
     if (fd >= 0)
-        profile_job_run(((struct profiler *)context)->daemon, call, parameters, fd);
+        profile_job_run(profiler->daemon, &profiler->kernel_types, call, parameters, fd);
 }
 
 static void past_answered(struct window_query *query, int r, const struct reason *reason)
@@ -107,9 +109,10 @@ static int reload(struct daemon *daemon, struct reason *reason)
 static int start(struct daemon *daemon, struct reason *reason)
 {
     struct profiler *profiler = daemon->profiler = calloc(1, sizeof *profiler);
-    int r = profiler ? continuous_new(daemon, &profiler->continuous) : -ENOMEM;
+    int r = profiler ? continuous_new(daemon, &profiler->kernel_types, &profiler->continuous) : -ENOMEM;
     if (r == 0) {
         profiler->daemon = daemon;
+        pthread_mutex_init(&profiler->kernel_types.lock, NULL);
         profiler->scrapes = (struct scrapes){daemon, profiler->continuous};
         r = server_add_interface(daemon->server, &interface, profiler)
                 ?: http_add_path(daemon->http, SCRAPE_PATH, scrape_begin, &profiler->scrapes);
@@ -128,6 +131,8 @@ static void stop(struct daemon *daemon)
         return;
     scrapes_cancel(&daemon->profiler->scrapes);
     continuous_free(daemon->profiler->continuous);
+    jobs_drain(daemon->jobs);
+    kernel_types_release(&daemon->profiler->kernel_types);
     free(TAKE(daemon->profiler));
 }
 

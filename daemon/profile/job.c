@@ -178,7 +178,8 @@ static int read_options(struct profile_job *self, struct json_object *parameters
     return 0;
 }
 
-void profile_job_run(struct daemon *daemon, struct call *call, struct json_object *parameters, int output_fd)
+void profile_job_run(struct daemon *daemon, struct kernel_types *kernel_types, struct call *call,
+                     struct json_object *parameters, int output_fd)
 {
     struct profile_job *self = malloc(sizeof *self);
     if (!self) {
@@ -194,5 +195,6 @@ void profile_job_run(struct daemon *daemon, struct call *call, struct json_objec
         call_fail(call, r, "%s", reason.text);
         return;
     }
+    self->options.kernel_types = kernel_types;
     job_new(daemon, call, parameters, &profile_type, self, &self->job);
 }

@@ -155,11 +155,10 @@ static uint32_t ring_bytes(const struct trigger *trigger, bool continuous)
     return bytes;
 }
 
-static int load(struct sampler *sampler, const struct sampler_options *options, struct reason *reason)
+/* Returns the program that takes the samples. */
+static struct bpf_program *configure(struct sampler *sampler, const struct sampler_options *options)
 {
-    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
-    if (!bpf)
-        return reason_set(reason, negative_errno(), "cannot open the BPF sampler: %m");
+    struct sampler_bpf *bpf = sampler->bpf;
     bpf->rodata->page_shift = __builtin_ctz(getpagesize());
     bpf->rodata->counted_hierarchy = options->hierarchy_id;
     bpf->rodata->by_chosen = options->choose;
@@ -175,6 +174,23 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
     bpf_map__set_max_entries(bpf->maps.chosen, options->choose ? CHOSEN_MAX : 1);
     bpf_map__set_max_entries(bpf->maps.records, ring_bytes(&sampler->trigger, options->choose));
     bpf_map__set_max_entries(bpf->maps.sleepers, options->off_cpu ? SLEEPERS_MAX : 1);
+    return program;
+}
+
+static int load(struct sampler *sampler, const struct sampler_options *options, struct reason *reason)
+{
+    size_t size;
+    const void *object = sampler_bpf__elf_bytes(&size);
+    AUTO(closep) int types_fd = kernel_types_open(options->kernel_types, object, size);
+    if (types_fd < 0)
+        return reason_set(reason, types_fd, "cannot read the kernel's BTF: %m");
+    char types_path[32];
+    snprintf(types_path, sizeof types_path, "/proc/self/fd/%d", types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = types_path);
+    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open_opts(&opening);
+    if (!bpf)
+        return reason_set(reason, negative_errno(), "cannot open the BPF sampler: %m");
+    struct bpf_program *program = configure(sampler, options);
 
     struct follow_target target = {options->target, options->hierarchy_id};
     int r = follow_prepare(bpf->obj, &bpf->rodata->follow_settings, &target, reason);

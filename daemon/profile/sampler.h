@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/jobs/target.h"
+#include "daemon/profile/kernel_types.h"
 #include "lib/base/reason.h"
 #include "lib/stacks/stacks.h"
 #include "lib/varlink/message.h"
@@ -14,6 +15,7 @@ struct sampler_options {
     bool off_cpu;
     int hierarchy_id;
     const char *debug_directory; /* may be NULL */
+    struct kernel_types *kernel_types;
 
     /* Either a job's target, */
     const struct job_target *target;

@@ -75,8 +75,9 @@ def among_cgroups(top: Cgroup) -> None:
 
 def memory_mb(daemon: Daemon) -> float:
     """All of perfd: its own pages, its parser's, and its BPF maps."""
-    texts = [Path(f"/proc/{pid}/status").read_text() for pid in (daemon.pid, *parsers(daemon))]
-    pages = sum(int(size) * 1024 for text in texts for size in re.findall(r"Rss(?:Anon|File):\s+(\d+)", text))
+    areas = "".join(Path(f"/proc/{pid}/smaps").read_text() for pid in (daemon.pid, *parsers(daemon)))
+    pages = sum(int(size) * 1024 for name, size in re.findall(r"(.*)\nSize:.*\n.*\n.*\nRss:\s+(\d+)", areas)
+                if "bpf-map" not in name)
     maps = {}
     for info in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
@@ -90,7 +91,7 @@ def continuously(top: Cgroup, settings: str, *command: str) -> Iterator[Daemon]:
     """Profiles a command that runs once for each CPU."""
     with (top.child("busy") as busy,
           Daemon(config=f"[Profile]\nCgroups={busy.path}\n{settings}", preexec_fn=top.child("tools").add) as daemon):
-        wait_for(lambda: status(daemon)["sampling"], "sampling to begin")
+        wait_for(lambda: bool(status(daemon)["sampling"]), "sampling to begin")
         processes = [busy.spawn(*command, stdout=subprocess.DEVNULL) for _ in os.sched_getaffinity(0)]
         yield daemon
     for process in processes:
