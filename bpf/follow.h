@@ -70,11 +70,12 @@ static __always_inline bool follow_current(void)
     return follow_current_state() == FOLLOW_ON;
 }
 
-SEC("tp_btf/sched_process_fork")
+/* These are not tp_btf, for which libbpf would parse all of the kernel's BTF at each load. */
+SEC("raw_tp/sched_process_fork")
 int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
 {
-    __u32 key = child->pid, on = FOLLOW_ON;
-    if (follow_settings.kind != FOLLOW_THREADS && key != child->tgid)
+    __u32 key = BPF_CORE_READ(child, pid), on = FOLLOW_ON;
+    if (follow_settings.kind != FOLLOW_THREADS && key != BPF_CORE_READ(child, tgid))
         return 0;
     if (!follow_current())
         bpf_map_delete_elem(&follow_tasks, &key); /* a number can be used again before follow_free runs */
@@ -83,11 +84,11 @@ int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
+SEC("raw_tp/sched_process_exec")
 int BPF_PROG(follow_exec, struct task_struct *task, int old_tid)
 {
     /* A thread that execs swaps numbers with its leader. */
-    __u32 key = task->pid, on = FOLLOW_ON;
+    __u32 key = BPF_CORE_READ(task, pid), on = FOLLOW_ON;
     __u32 old_key = follow_settings.kind == FOLLOW_THREADS ? old_tid : key;
     __u32 *state = bpf_map_lookup_elem(&follow_tasks, &old_key);
     if (state && old_key == key)
@@ -98,10 +99,10 @@ int BPF_PROG(follow_exec, struct task_struct *task, int old_tid)
 }
 
 /* A leader is freed after all its threads, which is not so of its exit. */
-SEC("tp_btf/sched_process_free")
+SEC("raw_tp/sched_process_free")
 int BPF_PROG(follow_free, struct task_struct *task)
 {
-    __u32 key = task->pid;
+    __u32 key = BPF_CORE_READ(task, pid);
     bpf_map_delete_elem(&follow_tasks, &key);
     return 0;
 }

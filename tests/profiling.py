@@ -1,5 +1,6 @@
 """What the tests and benchmarks of `perfctl profile` share."""
 
+import platform
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -9,13 +10,14 @@ from harness import WORKLOADS, Cgroup, Daemon
 
 CHAINS, LIBRARY = WORKLOADS / "chains", WORKLOADS / "chains_library"
 UNFINISHED = "[unfinished]"
+IN_VDSO = "__kernel_clock_gettime" if platform.machine() == "aarch64" else "clock_gettime"
 MARKUP = "</script><b>jit &amp; co"
 
 # A mode of the workload, its argument, and the frames that its stacks hold, in order.
 MODES: dict[str, tuple[object, list[str]]] = {
     "threads": ("", ["in_thread", "burn_all", "burn"]),
     "signals": ("", ["_start", "main", "signals", "raise", "in_handler", "burn_all", "burn"]),
-    "vdso": ("", ["_start", "main", "vdso", "clock_gettime"]),
+    "vdso": ("", ["_start", "main", "vdso", IN_VDSO]),
     "library": (LIBRARY, ["_start", "main", "library", "in_library", "burn_all", "burn"]),
     "deep": (400, ["_start", "main", "deep", *["descend"] * 400, "burn_all", "burn"]),
     "aligned": ("", ["_start", "main", "aligned", "burn_all", "burn"]),

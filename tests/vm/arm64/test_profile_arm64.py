@@ -1,8 +1,20 @@
 """The unwinder on arm64, driven by a real cycle counter."""
 
+from pathlib import Path
+
 import pytest
 
 from profiling import CHAINS, MODES, UNFINISHED, check_mode, profile, profile_modes
+
+
+@pytest.fixture(autouse=True)
+def unthrottled():
+    """Else the deep stacks make the kernel lower its limit on sample rates, for all later tests."""
+    limit = Path("/proc/sys/kernel/perf_cpu_time_max_percent")
+    usual = limit.read_text()
+    limit.write_text("0")
+    yield
+    limit.write_text(usual)
 
 
 def test_whole_stacks(daemon, tmp_path):
