@@ -25,8 +25,10 @@ def say(text):
 def settle(scene):
     """The daemon's fds and its own memory, once every client has left."""
     wait_for(lambda: status(scene)["connections"] == 1, "the clients to leave")
-    scene.daemon.config.write_text(scene.config)
-    scene.daemon.ctl("reload")
+    # The map for further columns is made once, and stays.
+    for events in ("default,alignment-faults", "default"):
+        scene.daemon.config.write_text(f"{scene.config}Events={events}\n")
+        scene.daemon.ctl("reload")
     scene.audit()
 
     def writes():
