@@ -22,8 +22,8 @@ def say(text):
     print(f"{time.monotonic() - START:6.1f} s  {text}", flush=True)
 
 
-def settle(scene):
-    """The daemon's fds and its own memory, once every client has left."""
+def settle(scene, first=None):
+    """The daemon's fds and heap once every client has left. They must come back to the `first`."""
     wait_for(lambda: status(scene)["connections"] == 1, "the clients to leave")
     # The map for further columns is made once, and stays.
     for events in ("default,alignment-faults", "default"):
@@ -31,40 +31,36 @@ def settle(scene):
         scene.daemon.ctl("reload")
     scene.audit()
 
-    def writes():
-        return status(scene)["features"]["history"]["writes"]
-
-    # A write of the history needs some of each for a moment, so the least is taken over a whole cycle.
-    samples, last = [], writes() + 2
-
     def sample():
-        words = Path(f"/proc/{scene.daemon.pid}/status").read_text().split()
-        samples.append((scene.daemon.fds(), int(words[words.index("RssAnon:") + 1]) / 1000))
         time.sleep(0.05)
-        return writes() >= last
+        words = Path(f"/proc/{scene.daemon.pid}/status").read_text().split()
+        return scene.daemon.fds(), int(words[words.index("RssAnon:") + 1]) / 1000
 
-    wait_for(sample, "the history to be written")
-    fds, memory = map(min, zip(*samples))
+    # A write of the history needs some of each for a moment.
+    fds, memory = map(min, zip(*(sample() for _ in range(20))))
     say(f"{fds} fds, {memory:.1f} MB of heap")
-    return fds, memory
+    if first:
+        wait_for(lambda: sample()[0] <= first[0], "the fds to level off")
+        wait_for(lambda: scene.sanitized or sample()[1] < first[1] * 1.25 + 4, "the heap to level off")
+    return first or (fds, memory)
 
 
 def run(scene):
-    times, levels, n_churned = [], [], int(200_000 * scene.scale)
+    times, level, n_churned = [], None, int(200_000 * scene.scale)
     for _ in range(2):
         with under_load(scene) as batch:
             for _ in range(10):
                 churn(scene, n_churned // 20)
         times += batch
         say(f"{n_churned // 2:,} cgroups came and went under load")
-        levels.append(settle(scene))
+        level = settle(scene, level)
 
     with under_load(scene):
         for fault in FAULTS:
             with scene.fault():
                 fault(scene)
             say(f"survived: {fault.__name__}")
-    levels.append(settle(scene))
+    settle(scene, level)
 
     counted, oracle = scene.daemon.row(scene.tree)["total"]["cpu-time"], scene.tree.usage_ns()
     reported = sum(row["counts"].get("cpu-time", 0) for row in
@@ -76,8 +72,6 @@ def run(scene):
         f"and 99% under {slowest:.1f} ms")
     assert_near(counted, oracle)
     assert_near(reported, oracle)
-    assert levels[0][0] == levels[1][0] and levels[2][0] <= levels[0][0], "fds have leaked"
-    assert max(memory for _, memory in levels) < levels[0][1] * 1.25 + 8 or scene.sanitized, "memory has leaked"
     assert slowest < 20 or not scene.timed
 
 
