@@ -200,7 +200,9 @@ static __always_inline __u64 copy_string(char *out, struct call *call, __u64 pos
     asm volatile("" : "+r"(position));
     if (position >= SYSCALL_ARGUMENTS)
         return 0;
-    return string_size(bpf_probe_read_user_str(out, SYSCALL_STRING_MAX, (void *)call->arguments[position]));
+    /* Older kernels return 0 for an empty string, and not its size. */
+    return string_size(bpf_probe_read_user_str(out, SYSCALL_STRING_MAX, (void *)call->arguments[position])
+                           ?: 1);
 }
 
 static __always_inline __u64 copy_exec_arguments(char *out)

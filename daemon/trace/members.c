@@ -72,7 +72,7 @@ static int find_wanted(const struct session_setup *setup, struct tids *tids, str
     const char *file = setup->hierarchy_id == 0 ? "cgroup.threads" : "tasks";
     int error = add_threads(tids, target);
     for (size_t i = 0; !error && i < target->n_cgroups; i++)
-        error = tids_read_tree(tids, target->cgroups[i].fd, file);
+        error = tids_read_tree(tids, target->cgroups[i].fd, ".", file);
     return error ? reason_set(reason, error, "cannot list the threads to trace: %m") : 0;
 }
 

@@ -211,6 +211,12 @@ static uint64_t duration_of(const struct item *exit)
     return key64(exit, 3) - MIN(key64(exit, 2), key64(exit, 3));
 }
 
+/* A call on the last level is one line of text, like one that calls nothing. */
+static bool is_shown_as_leaf(const struct printer *printer, int depth)
+{
+    return depth == printer->options.max_depth - 1 && !printer->options.json;
+}
+
 static void add_entry(struct printer *printer, const struct item *item, struct pages *pages,
                       struct buffer *out)
 {
@@ -228,7 +234,7 @@ static void add_entry(struct printer *printer, const struct item *item, struct p
         pages_skip_peeked(pages);
         graph_exit(&printer->filter, position, own_depth);
         print_step(printer, item, STEP_LEAF, address, depth, duration_of(&next), out);
-    } else {
+    } else if (!is_shown_as_leaf(printer, depth)) {
         print_step(printer, item, STEP_ENTRY, address, depth, 0, out);
     }
 }
@@ -242,7 +248,8 @@ static void add_exit(struct printer *printer, const struct item *item, struct bu
     if (printer->options.latency)
         latency_add(printer->options.latency, duration_ns);
     else
-        print_step(printer, item, STEP_EXIT, key64(item, 0), depth, duration_ns, out);
+        print_step(printer, item, is_shown_as_leaf(printer, depth) ? STEP_LEAF : STEP_EXIT, key64(item, 0),
+                   depth, duration_ns, out);
 }
 
 static void note_name(struct printer *printer, const struct item *item)

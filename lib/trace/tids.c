@@ -1,13 +1,11 @@
 #include "lib/trace/tids.h"
 
-#include <fts.h>
+#include <sys/stat.h>
 
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
 
 #define LIST_SIZE_MAX (64U << 20)
-
-DEFINE_CLEANUP(FTS *, fts_close)
 
 void tids_release(struct tids *tids)
 {
@@ -47,23 +45,37 @@ int tids_read(struct tids *tids, int folder, const char *file)
     return error;
 }
 
-int tids_read_tree(struct tids *tids, int folder, const char *file)
+/* Only v2 says so. */
+static bool is_unpopulated(int cgroup)
 {
-    char top[32];
-    snprintf(top, sizeof top, "/proc/self/fd/%d/.", folder);
-    AUTO(fts_closep)
-    FTS *walk = fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    if (!walk)
+    AUTO(buffer_release) struct buffer events = {0};
+    return file_read(cgroup, "cgroup.events", 4096, &events) == 0 && strstr(events.data, "populated 0");
+}
+
+static int read_subtree(struct tids *tids, int parent, const char *name, const char *file)
+{
+    AUTO(closep) int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
         return negative_errno();
-    for (const FTSENT *entry; (entry = fts_read(walk));) {
-        int error =
-            strcmp(entry->fts_name, file) == 0 && entry->fts_info != FTS_D && entry->fts_info != FTS_DP
-                ? tids_read(tids, AT_FDCWD, entry->fts_path)
-                : 0;
-        if (error && error != -ENOENT && error != -ENODEV) /* removed meanwhile */
-            return error;
-    }
-    return 0;
+    int error = tids_read(tids, fd, file);
+    /* A folder with two links has none below it, and listing it would cost more than all the rest. */
+    if (error || status.st_nlink == 2 || is_unpopulated(fd))
+        return error;
+    AUTO(closedirp) DIR *folder = fdopendir(fd);
+    if (!folder)
+        return negative_errno();
+    take_fd(&fd);
+    for (const struct dirent *entry; !error && (entry = readdir(folder));)
+        if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            error = tids_read_tree(tids, dirfd(folder), entry->d_name, file);
+    return error;
+}
+
+int tids_read_tree(struct tids *tids, int parent, const char *name, const char *file)
+{
+    int error = read_subtree(tids, parent, name, file);
+    return error == -ENOENT || error == -ENODEV ? 0 : error; /* removed meanwhile */
 }
 
 int tids_read_process(struct tids *tids, pid_t pid)

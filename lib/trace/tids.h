@@ -15,9 +15,9 @@ void tids_release(struct tids *tids);
 int tids_add(struct tids *tids, pid_t tid);
 int tids_merge(struct tids *tids, const struct tids *more);
 
-/* Add the numbers in a file; in that file of a folder and of all below it; and a process's threads. */
+/* Add the numbers in a file; in that file of a cgroup and of all below it; and a process's threads. */
 int tids_read(struct tids *tids, int folder, const char *file);
-int tids_read_tree(struct tids *tids, int folder, const char *file);
+int tids_read_tree(struct tids *tids, int parent, const char *name, const char *file);
 int tids_read_process(struct tids *tids, pid_t pid);
 
 /* Sorts `unwanted`. */

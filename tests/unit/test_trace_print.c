@@ -104,6 +104,18 @@ static void test_a_threshold_shows_the_ends_of_slow_calls(void **state)
                         "           <...>-5000000 [002]     1.500000:      2.000 us |  } /* outer */\n");
 }
 
+static void test_calls_on_the_last_level_are_leaves(void **state)
+{
+    AUTO(printer_freep) struct printer *printer = printer_with((struct printer_options){.max_depth = 1});
+    AUTO(buffer_release) struct buffer out = {0};
+    add_call(printer, TYPE_ENTRY, ADDRESS_OUTER, 0, 0, &out);
+    add_call(printer, TYPE_ENTRY, ADDRESS_INNER, 1, 0, &out);
+    add_call(printer, TYPE_EXIT, ADDRESS_INNER, 1, 5, &out);
+    add_call(printer, TYPE_EXIT, ADDRESS_OUTER, 0, 42, &out);
+    assert_string_equal(buffer_string(&out),
+                        "           <...>-5000000 [002]     1.500000:      0.042 us |  outer();\n");
+}
+
 static void test_a_duration_lies_within_its_bucket(void **state)
 {
     uint64_t seed = 1;
@@ -192,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_tracepoint_has_all_its_fields),
         cmocka_unit_test(test_a_threshold_shows_the_ends_of_slow_calls),
+        cmocka_unit_test(test_calls_on_the_last_level_are_leaves),
         cmocka_unit_test(test_a_duration_lies_within_its_bucket),
         cmocka_unit_test(test_graph_filters_agree_with_the_whole_stack),
         cmocka_unit_test(test_nothing_is_allocated_for_a_line),

@@ -15,6 +15,7 @@ def test_system_calls(service, tree):
     *records, summary = trace_json(service, "trace", "-S", SYSCALLS, "mix")
     assert records[0]["args"][:2] == [str(SYSCALLS), [str(SYSCALLS), "mix"]]
     assert sum(record["args"][:3] == ["AT_FDCWD", "/dev/zero", "O_RDONLY|O_CLOEXEC"] for record in records) == 75
+    assert {record["args"][1] for record in records if record["args"][3:] == ["AT_EMPTY_PATH"]} == {""}
     assert [row["calls"] for row in summary["syscalls"] if row["name"] == "getppid"] == [1000]
     with Job(service, "trace", "-e", "getppid", "--cgroup", tree.path) as job:
         tree.child("later").run(SYSCALLS, "loop", 7)
