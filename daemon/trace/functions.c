@@ -219,7 +219,7 @@ static int functions_fill(void *context, struct buffer *out)
         if (++count == RECORDS_PER_FILL || out->size >= STREAM_BATCH_SIZE)
             return STREAM_MORE;
     }
-    return result == -ENODATA ? STREAM_END : result ?: STREAM_DRAINED;
+    return result ?: STREAM_DRAINED;
 }
 
 static void functions_close(void *context)

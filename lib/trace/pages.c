@@ -79,10 +79,11 @@ static void load(struct pages *pages, struct cpu *cpu)
 {
     while (!cpu->head) {
         ssize_t size = TEMP_FAILURE_RETRY(read(cpu->fd, cpu->page, pages->page_size));
-        if (size < 0 && errno == EAGAIN)
+        /* The file has no end: 0 says that a record came in just after the kernel had looked for one. */
+        if (size == 0 || (size < 0 && errno == EAGAIN))
             return;
-        if (size <= 0) {
-            pages->error = size < 0 ? negative_errno() : -ENODATA;
+        if (size < 0) {
+            pages->error = negative_errno();
             return;
         }
         kbuffer_load_subbuffer(cpu->cursor, cpu->page);

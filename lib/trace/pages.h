@@ -24,8 +24,7 @@ void pages_close(struct pages *pages);
 
 /*
  * Looks at every CPU. Records after `now_ns` wait for the next round, since an earlier one may yet come from
- * a CPU that is empty now. Returns the number of CPUs that have records, or negative errno: -ENODATA at the
- * end of a file.
+ * a CPU that is empty now. Returns the number of CPUs that have records, or negative errno.
  */
 int pages_begin_round(struct pages *pages, uint64_t now_ns);
 

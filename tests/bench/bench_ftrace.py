@@ -7,15 +7,18 @@ from bench.streams import compare
 from harness import SOURCE, Daemon
 from tracing import SYSCALLS
 
-FUNCTIONS = [word for glob in ("vfs_*", "security_*", "read_zero") for word in ("-T", glob)]
+# With its default buffer, perf would pay for recording many lines that it never shows.
+FUNCTIONS = "-m 16M -T vfs_* -T security_* -T read_zero"
+TRACERS = [("function", FUNCTIONS, b" read_zero <-"),
+           ("function_graph", f"{FUNCTIONS} -G vfs_* -G security_*", b" read_zero(")]
 
 
 def in_the_guest() -> None:
     with Daemon() as daemon:
-        for tracer, marker in ("function", b" read_zero <-"), ("function_graph", b" read_zero("):
-            options = ["ftrace", "-t", tracer, *FUNCTIONS]
-            compare(daemon, f"ftrace -t {tracer}, emulated", daemon.ctl_command(*options), ["perf", *options],
-                    [str(SYSCALLS), "files", "15000"], marker, 1)
+        for tracer, choice, marker in TRACERS:
+            options = ["ftrace", "-t", tracer, *choice.split()]
+            compare(daemon, f"{tracer}, emulated", daemon.ctl_command(*options), ["perf", *options],
+                    [str(SYSCALLS), "files", "25000"], marker, 1)
 
 
 def run() -> None:

@@ -1,38 +1,49 @@
 """What a stream of trace lines costs, for the benchmarks of trace and ftrace."""
 
-import resource
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from bench import report
-from harness import Daemon, cpu_ns
+from harness import Cgroup, Daemon, cpu_ns
 
 
-def cpu_seconds(daemon: Daemon) -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return children.ru_utime + children.ru_stime + cpu_ns(daemon.pid) / 1e9
+class Run(NamedTuple):
+    lines: int
+    marked: int
+    tracer_s: float
+    workload_s: float
 
 
-def stream(daemon: Daemon, command: Sequence[str], marker: bytes) -> tuple[int, int, float]:
-    """Returns the lines on stdout, those with the marker, and the CPU seconds of the command and the daemon."""
-    with tempfile.TemporaryFile() as output:
-        before = cpu_seconds(daemon)
-        subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, check=True)
-        seconds = cpu_seconds(daemon) - before
+def stream(daemon: Daemon, tool: list[str], workload: list[str], marker: bytes) -> Run:
+    """perf does not wait for its workload, so CPU time is taken from cgroups."""
+    with Cgroup.private() as top, tempfile.TemporaryFile() as output:
+        tracer, traced, daemon_ns = top.child("tracer"), top.child("traced"), cpu_ns(daemon.pid)
+        tracer.run(*tool, "sh", "-c", 'echo 0 >"$0" && exec "$@"', traced.folder / "cgroup.procs", *workload,
+                   stdout=output, stderr=subprocess.DEVNULL)
+        tracer_ns = tracer.usage_ns() + cpu_ns(daemon.pid) - daemon_ns
         output.seek(0)
         text = output.read()
-    return text.count(b"\n"), text.count(marker), seconds
+        return Run(text.count(b"\n"), text.count(marker), tracer_ns / 1e9, traced.usage_ns() / 1e9)
 
 
 def compare(daemon: Daemon, title: str, ours: list[str], perf: list[str], workload: list[str], marker: bytes,
             rounds: int) -> None:
-    """The workload's last argument is how often the marker is due. A tracer is charged all that it adds: its
-    start, its own CPU time, and what the workload spends in the kernel on its behalf."""
-    alone = stream(daemon, workload, marker)[2]
-    runs = [[stream(daemon, [*tool, "--", *workload], marker) for tool in (ours, perf)] for _ in range(rounds)]
-    rates = [statistics.median(lines / (seconds - alone) / 1000 for lines, _, seconds in tool) for tool in zip(*runs)]
-    losses = [statistics.mean(100 - 100 * seen / int(workload[-1]) for _, seen, _ in tool) for tool in zip(*runs)]
-    report(f"{title}: lines per CPU-second", "thousand", rates[0], rates[1], "2")
-    report(f"{title}: lost", "%", losses[0], losses[1], f"{losses[1]:.3g}")
+    """The workload's last argument is how often the marker is due. What a job with nearly no lines costs is
+    taken off, and reported apart."""
+    alone_s = stream(daemon, [], workload, marker).workload_s
+
+    def measure(tool: list[str]) -> tuple[float, ...]:
+        empty = stream(daemon, [*tool, "--"], [*workload[:-1], "1"], marker)
+        full = stream(daemon, [*tool, "--"], workload, marker)
+        thousands, tracer_s = (full.lines - empty.lines) / 1000, full.tracer_s - empty.tracer_s
+        return (thousands / tracer_s, thousands / (tracer_s + full.workload_s - alone_s),
+                100 - 100 * full.marked / int(workload[-1]), empty.tracer_s * 1000)
+
+    runs = [[measure(ours), measure(perf)] for _ in range(rounds)]
+    own, total, lost, start = zip(*([statistics.median(values) for values in zip(*tool)] for tool in zip(*runs)))
+    report(f"{title}: lines per CPU-second", "thousand", own[0], own[1], "2")
+    report(f"{title}: with the cost to the workload", "thousand", total[0], total[1])
+    report(f"{title}: lost", "%", lost[0], lost[1], f"{lost[1]:.3g}")
+    report(f"{title}: CPU to start and end", "ms", start[0], start[1])

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 
 #include "daemon/trace/stream.h"
 #include "lib/base/basics.h"
@@ -17,7 +16,7 @@ struct rig {
     struct workers *workers;
     struct fdset *set;
     struct stream *stream;
-    int reader, ending;
+    int reader, source, source_writer, ending;
     const int *script; /* its last answer is repeated */
     size_t script_size, fills, lines_per_fill, bytes_filled;
 };
@@ -43,11 +42,13 @@ static void ended(void *context, int error)
 static int set_up(void **state)
 {
     struct rig *rig = *state = malloc(sizeof *rig);
-    int ends[2];
-    if (!rig || pipe2(ends, O_NONBLOCK) < 0)
+    int ends[2], source_ends[2];
+    if (!rig || pipe2(ends, O_NONBLOCK) < 0 || pipe(source_ends) < 0 || write(source_ends[1], "", 1) < 0)
         return -1;
     *rig = (struct rig){.base = event_base_new(), .reader = ends[0], .ending = RUNNING, .lines_per_fill = 1};
-    AUTO(closep) int source = eventfd(1, 0), output = ends[1];
+    rig->source_writer = source_ends[1];
+    AUTO(closep) int source = source_ends[0], output = ends[1];
+    rig->source = dup(source);
     struct stream_hooks hooks = {fill, ended, rig};
     if (workers_new(rig->base, &rig->workers) < 0 ||
         fdset_new(rig->base, rig->workers, NULL, NULL, &rig->set) < 0)
@@ -63,6 +64,8 @@ static int tear_down(void **state)
     workers_free(rig->workers);
     event_base_free(rig->base);
     closep(&rig->reader);
+    closep(&rig->source);
+    closep(&rig->source_writer);
     free(rig);
     return 0;
 }
@@ -113,6 +116,16 @@ static void test_eintr_does_not_spin(void **state)
     assert_pauses(*state);
 }
 
+static void test_a_source_that_hangs_up_is_drained(void **state)
+{
+    struct rig *rig = *state;
+    SCRIPT(rig, STREAM_DRAINED, STREAM_DRAINED, STREAM_EMPTY);
+    assert_int_equal(read(rig->source, &(char){0}, 1), 1);
+    closep(&rig->source_writer);
+    assert_int_equal(run_to_the_end(rig), 2 * strlen(LINE));
+    assert_int_equal(rig->ending, 0);
+}
+
 static void test_a_read_error_ends_it_after_the_lines_before(void **state)
 {
     struct rig *rig = *state;
@@ -154,6 +167,7 @@ int main(void)
         TEST(test_eagain_and_eintr_do_not_end_it_and_end_of_file_does),
         TEST(test_eagain_does_not_spin),
         TEST(test_eintr_does_not_spin),
+        TEST(test_a_source_that_hangs_up_is_drained),
         TEST(test_a_read_error_ends_it_after_the_lines_before),
         TEST(test_a_drain_takes_all_and_outlasts_a_signal),
         TEST(test_a_full_pipe_stops_the_reading_and_a_closed_one_ends_it),
