@@ -1,17 +1,15 @@
 #include "daemon/profile/files.h"
 
-#include <elf.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "lib/symbols/buildid.h"
 #include "lib/symbols/rooted.h"
+#include "lib/symbols/vdso.h"
 
 #define FILES_MAX 4096
 #define OPEN_TRIES 4
@@ -148,23 +146,13 @@ uint64_t code_files_add_mapped(struct code_files *files, pid_t tid, const struct
     return file ? file->id : 0;
 }
 
-/* All 64-bit processes have the same vDSO as the daemon. */
-static int copy_vdso(void)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    AUTO(closep) int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-    if (fd < 0 || file_write_all(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)) < 0)
-        return -1;
-    return take_fd(&fd);
-}
-
 static struct code_file *find_file(struct code_files *files, uint64_t id)
 {
     if (id != SAMPLER_FILE_VDSO)
         return map_get(&files->by_id, &id, sizeof id);
-    struct code_file *file = get_file(files, id, "[vdso]");
+    struct code_file *file = get_file(files, id, VDSO_NAME);
     if (file && file->fd < 0) {
-        file->fd = copy_vdso();
+        file->fd = vdso_open();
         read_inode(file->fd, &file->inode);
     }
     return file;

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "lib/base/basics.h"
+#include "lib/symbols/vdso.h"
 
 #define LISTED_PROCESSES_MAX 256
 
@@ -104,7 +105,7 @@ static int list_mapping(const struct proc_mapping *line, void *context)
     if (!(line->prot & PROT_EXEC))
         return 0;
     struct sampler_place place = {stall->record.jit_file, line->start};
-    if (strcmp(line->path, "[vdso]") == 0)
+    if (strcmp(line->path, VDSO_NAME) == 0)
         place = (struct sampler_place){SAMPLER_FILE_VDSO, 0};
     else if (line->inode && line->flags == MAP_PRIVATE)
         place = (struct sampler_place){

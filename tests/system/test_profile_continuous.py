@@ -1,5 +1,7 @@
 """Continuous profiling: its window, and pprof over HTTP."""
 
+import contextlib
+import http.client
 import os
 import shutil
 import socket
@@ -155,3 +157,10 @@ def test_pprof_scrapes_it_as_it_does_a_go_program(start, tree, tmp_path):
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("samples/count cpu/nanoseconds", "unit:[web.service]", " aligned "))
     assert "in_handler" not in done.stdout and "insert" not in done.stdout
+
+    with contextlib.ExitStack() as waiting:
+        for _ in range(16):
+            connection = waiting.enter_context(contextlib.closing(http.client.HTTPConnection(address)))
+            connection.request("GET", "/debug/pprof/profile?seconds=600")
+        wait_for(lambda: refusal("seconds=0") == 503, "the limit on scrapes")
+        daemon.stop()
