@@ -15,6 +15,17 @@ def test_whole_stacks(service, tmp_path):
         check_mode(stacks, mode)
 
 
+def test_whole_host_and_one_thread(service, tree):
+    with tree.spawn(CHAINS, "threads", 1000) as process:
+        try:
+            tasks = Path(f"/proc/{process.pid}/task")
+            thread, = wait_for(lambda: {task.name for task in tasks.iterdir()} - {str(process.pid)}, "the thread")
+            for target in ((), ("-t", thread)):
+                assert profile(service, "-d", 1, *target).weight("in_thread", "burn") > 0
+        finally:
+            process.kill()
+
+
 def test_off_cpu_and_tracepoints(service):
     blocked = profile(service, "--off-cpu", "--", CHAINS, "naps", 0.32)
     assert blocked.weight("_start", "main", "long_nap", "schedule") > 0.12e9
