@@ -1,6 +1,13 @@
 #include "lib/metrics/image.h"
 
-#define IMAGE_VERSION UINT64_C(0x7365726965730001)
+#define IMAGE_VERSION UINT64_C(0x7365726965730002)
+
+/* A byte before each part. The image is written at every scrape, and most parts are empty or alike. */
+enum part_form {
+    PART_ZERO,
+    PART_AGAIN, /* as the last full one */
+    PART_FULL,
+};
 
 struct reader {
     const char *at, *end;
@@ -19,9 +26,24 @@ static void put_text(struct buffer *out, const char *text)
     buffer_add(out, text ?: "", strlen(text ?: "") + 1);
 }
 
+static void put_values(struct buffer *out, const struct series_table *table, const uint64_t *values,
+                       size_t parts)
+{
+    static const uint64_t zeros[SNAPSHOT_EVENTS_MAX];
+    size_t size = table->n_events * sizeof *values;
+    for (const uint64_t *last = zeros; parts-- > 0; values += table->n_events)
+        if (memcmp(values, last, size) == 0)
+            buffer_add_char(out, PART_AGAIN);
+        else if (memcmp(values, zeros, size) == 0)
+            buffer_add_char(out, PART_ZERO);
+        else {
+            buffer_add_char(out, PART_FULL);
+            buffer_add(out, last = values, size);
+        }
+}
+
 void image_write(const struct series_table *table, struct buffer *out)
 {
-    size_t row_size = table->n_events * sizeof(uint64_t);
     put_number(out, IMAGE_VERSION);
     put_number(out, table->epoch);
     put_number(out, table->n_events);
@@ -37,7 +59,7 @@ void image_write(const struct series_table *table, struct buffer *out)
             put_text(out, series->names);
             put_text(out, series->cadvisor);
             put_number(out, series->holders > 0 ? 0 : series->released_ns);
-            buffer_add(out, series->values, (kind == SERIES_CGROUP ? 2 : 1) * row_size);
+            put_values(out, table, series->values, kind == SERIES_CGROUP ? 2 : 1);
             put_number(out, series->context ? sizeof *series->context : 0);
             if (series->context)
                 buffer_add(out, series->context, sizeof *series->context);
@@ -48,7 +70,7 @@ void image_write(const struct series_table *table, struct buffer *out)
         const struct account *account = map_value(entry);
         put_number(out, account->id);
         put_number(out, account->parent_id);
-        buffer_add(out, account->charged, ACCOUNT_PARTS * row_size);
+        put_values(out, table, account->charged, ACCOUNT_PARTS);
     }
 }
 
@@ -75,12 +97,16 @@ static const char *take_text(struct reader *reader)
 static void take_values(struct reader *reader, const struct series_table *table, uint64_t *values,
                         size_t parts)
 {
-    for (size_t part = 0; part < parts; part++)
-        for (size_t i = 0; i < reader->n_events; i++) {
-            uint64_t value = take_number(reader);
+    uint64_t last[SNAPSHOT_EVENTS_MAX] = {0};
+    for (size_t part = 0; part < parts; part++) {
+        const char *form = take(reader, 1);
+        for (size_t i = 0; form && *form != PART_ZERO && i < reader->n_events; i++) {
+            if (*form == PART_FULL)
+                last[i] = take_number(reader);
             if (reader->columns[i] >= 0)
-                values[part * table->n_events + (size_t)reader->columns[i]] = value;
+                values[part * table->n_events + (size_t)reader->columns[i]] = last[i];
         }
+    }
 }
 
 static void take_labels(struct reader *reader, char **field)

@@ -21,10 +21,24 @@ SCRAPE_INTERVAL_S = 15
 
 
 @contextlib.contextmanager
+def supervisor() -> Iterator[str]:
+    """A socket that swallows notifications. Under systemd, a scrape also pays for keeping its series."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "notify")
+        with subprocess.Popen(["socat", "-u", f"UNIX-RECV:{path}", "/dev/null"]) as reader:
+            try:
+                wait_for(path.exists, "socat")
+                yield str(path)
+            finally:
+                reader.kill()
+
+
+@contextlib.contextmanager
 def host(count: int, shape: str = "usual", config: str = "") -> Iterator[tuple[Daemon, Cgroup, list[Cgroup]]]:
-    with Cgroup.private() as top:
+    with Cgroup.private() as top, supervisor() as notify:
         cgroups = grow(top, count, shape)
-        with Daemon(*LISTEN, config=f"[Counting]\nEvents={TEN_EVENTS}\nInclude={top.path}\n{config}") as daemon:
+        with Daemon(*LISTEN, config=f"[Counting]\nEvents={TEN_EVENTS}\nInclude={top.path}\n{config}",
+                    env={"NOTIFY_SOCKET": notify}) as daemon:
             work_in_each(cgroups)
             yield daemon, top, cgroups
 
@@ -70,7 +84,7 @@ def command(daemon: Daemon, *arguments: str) -> None:
 
 def steady_cost() -> None:
     """A minute's scrapes and write of the history, in a sixth of a minute, and the rest of its idle time."""
-    with host(1000, config="[History]\nInterval=10s") as (daemon, _, cgroups):
+    with host(1000) as (daemon, _, cgroups):
         address = address_of(daemon)
 
         def minute() -> None:
@@ -80,18 +94,20 @@ def steady_cost() -> None:
                 scrape(address)
                 time.sleep(max(0, end - left * SCRAPE_INTERVAL_S / 6 - time.monotonic()))
 
-        idle_ms = cpu_ms(daemon.pid, lambda: time.sleep(5)) * 10
+        idle_ms = statistics.median(cpu_ms(daemon.pid, lambda: time.sleep(2)) for _ in range(3)) * 25
+        daemon.config.write_text(daemon.config.read_text() + "[History]\nInterval=10s\n")
+        daemon.ctl("reload")
         minute()
         report("History and a gzipped scrape every 15 s, 1000 busy cgroups", "% CPU",
                (cpu_ms(daemon.pid, minute) + idle_ms) / 600, target="0.2")
 
 
 def own_metric(address: str, name: str) -> float:
-    return float(re.findall(rf"^{name}(?:\{{.*\}})? (\S+)", scrape(address, "identity").decode(), re.M)[0])
+    return sum(map(float, re.findall(rf"^{name}(?:\{{.*\}})? (\S+)", scrape(address, "identity").decode(), re.M)))
 
 
 def server_cost(daemon: Daemon) -> None:
-    with tempfile.TemporaryDirectory() as folder, prometheus(Path(folder), [address_of(daemon)], "2s") as address:
+    with tempfile.TemporaryDirectory() as folder, prometheus(Path(folder), [address_of(daemon)], "3s") as address:
         def samples() -> float:
             time.sleep(0.2)
             return own_metric(address, "prometheus_tsdb_head_samples_appended_total")
@@ -99,9 +115,9 @@ def server_cost(daemon: Daemon) -> None:
         empty = own_metric(address, "process_resident_memory_bytes")
         first = wait_for(samples, "a scrape")
         before = own_metric(address, "process_cpu_seconds_total")
-        wait_for(lambda: samples() >= 6 * first, "more scrapes")
+        wait_for(lambda: samples() >= 5 * first, "more scrapes")
         report("Prometheus: CPU per sample", "us", (own_metric(address, "process_cpu_seconds_total") - before) * 1e6
-               / (5 * first))
+               / (4 * first))
         report("Prometheus: memory per series", "KB",
                (own_metric(address, "process_resident_memory_bytes") - empty) / 1e3 / first)
 
@@ -154,7 +170,7 @@ def run() -> None:
         with host(count) as (daemon, top, _):
             scrapes(daemon, top, count)
             command(daemon, "context")
-            command(daemon, "counts", "--unit", "container7.scope")
+            command(daemon, "counts", "--unit", "container1.scope")
             if count == 10:
                 command(daemon, "list")
             if count == 10000:

@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/events/evlist.h"
 #include "lib/events/tracefs.h"
+#include "lib/events/vendor.h"
 #include "tests/fuzz/fuzzer.h"
 
 static char devices[] = "/tmp/perfd-fuzz-XXXXXX";
@@ -39,10 +40,31 @@ static const struct {
     {"events/sched/sched_switch/id", "300"},
 };
 
-/* It replaces the library's: with the kernel's thousands of names, each misspelling would take long. */
+/* These replace the library's. With the names of the kernel and libpfm, each misspelling would take 10 ms. */
 int tracefs_root_open(bool writable, struct reason *reason)
 {
     return open(devices, O_PATH | O_CLOEXEC);
+}
+
+struct vendor *vendor_open(void)
+{
+    return NULL;
+}
+
+void vendor_close(struct vendor *vendor)
+{
+}
+
+int vendor_encode(struct vendor *vendor, const char *name, struct perf_event_attr *attrs, size_t capacity,
+                  struct reason *reason)
+{
+    abort();
+}
+
+int vendor_walk(struct vendor *vendor, int (*visit)(void *context, const char *name, const char *description),
+                void *context)
+{
+    abort();
 }
 
 static int remove_file(const char *path, const struct stat *about, int type, struct FTW *place)

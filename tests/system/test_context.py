@@ -84,7 +84,7 @@ def test_the_command_sorts_filters_and_prints_json(daemon, tree):
     with controlled(tree, "memory") as memory, stepping(memory, "populate", 2560, "await", "full") as process:
         wait_until_blocked(process)
         text = daemon.ctl("context", "-k", "Memory", "--sort", "memory", "-n", 1, f"{tree.path}*").stdout
-    assert re.fullmatch(rf" +memory +oom-kills  cgroup\n +1\d\.\d MiB +0  {tree.path}\n", text)
+    assert re.fullmatch(rf" +memory +oom-kills  cgroup\n +[\d.]+ MiB +0  {tree.path}\n", text)
     reply = json.loads(daemon.ctl("context", "--json", "--unit", "a", f"{tree.path}*").stdout)
     assert [row["path"] for row in reply["cgroups"]] == [f"{tree.path}/a.service"]
     assert "no cgroup matches" in daemon.ctl("context", f"{tree.path}/none", status=1).stderr

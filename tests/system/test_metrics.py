@@ -47,9 +47,10 @@ def assert_cgroups_add_up(metrics):
 
 
 def test_no_port_is_open_by_default(daemon):
-    sockets = {os.readlink(fd) for fd in Path(f"/proc/{daemon.pid}/fd").iterdir()}
+    fds = subprocess.run(["ls", "-l", f"/proc/{daemon.pid}/fd"], capture_output=True, text=True).stdout
+    sockets = set(re.findall(r"socket:\[(\d+)\]", fds))
     lines = "".join(table.read_text() for table in Path("/proc/net").glob("tcp*")).splitlines()
-    assert not sockets & {f"socket:[{line.split()[9]}]" for line in lines}
+    assert sockets and not sockets & {line.split()[9] for line in lines}
 
 
 def test_promtool_accepts_every_family_and_names_come_back(serve, tree):
@@ -238,3 +239,12 @@ def test_a_reload_opens_and_closes_the_port(start_daemon):
     assert scrape(daemon).by("cgroup")
     listen("")
     assert "http" not in daemon.call("GetStatus")["features"]
+
+
+def test_the_sums_can_be_served_alone(serve, tree):
+    job = tree.child("job.service")
+    daemon = serve("[Metrics]\nMaxCgroups=0")
+    used = work(job)
+    metrics = scrape(daemon)
+    assert not metrics.by("cgroup") and metrics.value("perfd_cgroups_folded_total") == 0
+    assert_near(metrics.by("unit")["job.service"], used, 2 * MS)
