@@ -317,7 +317,7 @@ int model_read(struct model *model, const char *reply)
             cursor_skip(&cursor);
         }
     }
-    if (r < 0 || cursor.failed)
+    if (r < 0 || cursor.failed || model->n_events == 0)
         return r ?: -EBADMSG;
     if (complete)
         finish_tick(model);

@@ -20,15 +20,13 @@ UPDATES = 5
 
 
 @contextlib.contextmanager
-def busy_tree(count: int, interval_ms: int) -> Iterator[Cgroup]:
+def crowd_in(top: Cgroup, interval_ms: int) -> Iterator[None]:
     """Every cgroup has a process that runs in every interval."""
-    with Cgroup.private() as top:
-        grow(top, count)
-        with subprocess.Popen([WORKLOADS / "crowd", str(interval_ms)], cwd=top.folder, stdin=subprocess.PIPE,
-                              stdout=subprocess.PIPE) as crowd:
-            if not (crowd.stdout and crowd.stdout.readline()):
-                raise RuntimeError("the crowd did not start")
-            yield top
+    with subprocess.Popen([WORKLOADS / "crowd", str(interval_ms)], cwd=top.folder, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as crowd:
+        if not (crowd.stdout and crowd.stdout.readline()):
+            raise RuntimeError("the crowd did not start")
+        yield
 
 
 @contextlib.contextmanager
@@ -62,18 +60,21 @@ def compare_top(daemon: Daemon, top: Cgroup, count: int, interval_ms: int, round
     """Each needs one more reading than it shows rates."""
     ours = daemon.ctl_command("top", "-d", f"{interval_ms}ms", "-n", UPDATES)
     peer = ["systemd-cgtop", "-d", f"{interval_ms}ms", "-n", str(UPDATES + 1), "--depth=99", top.path]
-    cost = interleave({
+    rivals = {
         "screen": partial(cpu_ms, ours, daemon, True),
         "peer screen": partial(cpu_ms, peer, None, True),
         "batch": partial(cpu_ms, ours, daemon, False),
         "peer batch": partial(cpu_ms, [*peer, "--batch"], None, False),
-        "all rows": partial(cpu_ms, [*ours, "--rows", "0"], daemon, False),
-    }, rounds)
+    }
+    if count <= 1000:
+        rivals["all rows"] = partial(cpu_ms, [*ours, "--rows", "0"], daemon, False)
+    cost = interleave(rivals, rounds)
     target = "1/3" if count >= 1000 else ""
     title = f"top, CPU for an update, {count} busy cgroups"
     report(f"{title}, screen", "ms", cost["screen"], cost["peer screen"], target)
     report(f"{title}, batch", "ms", cost["batch"], cost["peer batch"], target)
-    report(f"{title}, batch, all rows", "ms", cost["all rows"], cost["peer batch"])
+    if "all rows" in cost:
+        report(f"{title}, batch, all rows", "ms", cost["all rows"], cost["peer batch"])
 
 
 def tally(keys: list[int], chance: random.Random, minutes: int, last_key: int = 0) -> bytes:
@@ -88,10 +89,12 @@ def tally(keys: list[int], chance: random.Random, minutes: int, last_key: int = 
     return bytes(out)
 
 
-def add_30_days(daemon: Daemon, jobs_a_minute: int) -> None:
+def add_30_days(daemon: Daemon, top: Cgroup, jobs_a_minute: int) -> None:
     """Fills in the past as roll-ups leave it: 6 hours by the minute, 3 days by the quarter, the rest by the hour."""
     chance = random.Random(1)
     with contextlib.closing(sqlite3.connect(daemon.state / "history.db", timeout=60)) as db, db:
+        paths = (f"/{os.path.relpath(folder, top.mount)}" for folder, _, _ in os.walk(top.folder))
+        db.executemany("INSERT OR IGNORE INTO series (path) VALUES (?)", ([path] for path in paths))
         events = [event for [event] in db.execute("SELECT id FROM events WHERE id <= 7 ORDER BY id")]
         series = [number for [number] in db.execute("SELECT id FROM series ORDER BY id")]
         [[end]], job = db.execute("SELECT min(start_ns) FROM periods"), series[-1] + 1
@@ -117,7 +120,7 @@ def time_reports(top: Cgroup, count: int, jobs_a_minute: int = 0) -> None:
 
     # Ten times the usual history does not fit the default cap.
     with watching(top, config="[History]\nMaxSize=1G\n") as daemon:
-        add_30_days(daemon, jobs_a_minute)
+        add_30_days(daemon, top, jobs_a_minute)
         title = f"report, 30 days, {count} busy cgroups" + (f", {jobs_a_minute * 43200} jobs" if jobs_a_minute else "")
         forms = ["", "--json", "--by=slice"] if count == 1000 else [""]
         for form, ms in interleave({form: partial(wall_ms, *form.split()) for form in forms}, 3).items():
@@ -126,9 +129,10 @@ def time_reports(top: Cgroup, count: int, jobs_a_minute: int = 0) -> None:
 
 
 def run() -> None:
-    for count, interval_ms, rounds in (10, 100, 3), (1000, 200, 3), (10000, 800, 1):
-        with busy_tree(count, interval_ms) as top:
-            with watching(top) as daemon:
+    for count, interval_ms, rounds in (10, 100, 3), (1000, 200, 3), (10000, 1000, 1):
+        with Cgroup.private() as top:
+            grow(top, count)
+            with crowd_in(top, interval_ms), watching(top) as daemon:
                 compare_top(daemon, top, count, interval_ms, rounds)
             time_reports(top, count)
             if count == 1000:
