@@ -1,11 +1,13 @@
 """A command in a tmux server of its own."""
 
+import contextlib
 import os
+import re
 import shlex
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from harness import wait_for
 
@@ -19,13 +21,16 @@ class Terminal:
         self.pid = int(self.tmux("new-session", "-d", "-P", "-F", "#{pane_pid}", "-x", columns, "-y", lines,
                                  "sh", "-c", f'trap : INT; {shlex.join(words)}; echo "exit $?"; exec cat'))
 
-    def tmux(self, *arguments: object) -> str:
-        command = ["tmux", "-u", "-f", os.devnull, "-S", f"{self.folder.name}/tmux", *map(str, arguments)]
-        environment = {name: value for name, value in os.environ.items() if name not in ("NO_COLOR", "TMUX")}
-        return subprocess.check_output(command, encoding="utf-8", env={**environment, "LC_ALL": "C.UTF-8"})
+    def tmux_command(self, *arguments: object) -> list[str]:
+        return ["tmux", "-u", "-f", os.devnull, "-S", f"{self.folder.name}/tmux", *map(str, arguments)]
 
-    def command_pid(self) -> int:
-        return int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
+    def tmux(self, *arguments: object) -> str:
+        environment = {name: value for name, value in os.environ.items() if name not in ("NO_COLOR", "TMUX")}
+        return subprocess.check_output(self.tmux_command(*arguments), encoding="utf-8",
+                                       env={**environment, "LC_ALL": "C.UTF-8"})
+
+    def is_running(self) -> bool:
+        return not re.search(r"^exit \d+$", self.screen(), re.MULTILINE)
 
     def press(self, *keys: str) -> None:
         self.tmux("send-keys", *keys)
@@ -46,6 +51,14 @@ class Terminal:
     def __enter__(self) -> "Terminal":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.tmux("kill-server")
-        self.folder.cleanup()
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Interrupts the command, which must end well. A hang-up could wedge LeakSanitizer's last check."""
+        try:
+            if not failure and self.is_running():
+                self.press("C-c")
+                self.shows("exit 0")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+            subprocess.run(self.tmux_command("kill-server"), stderr=subprocess.DEVNULL)
+            self.folder.cleanup()

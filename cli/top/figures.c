@@ -24,7 +24,8 @@ static const struct {
     {"ioSomeAvg10", offsetof(struct node_context, figures[FIGURE_IO_PRESSURE])},
 };
 
-struct json_object *figures_ask(const struct model *model, struct node *const *nodes, size_t count)
+struct json_object *figures_ask(const struct model *model, struct node *const *nodes, size_t count,
+                                bool baseline)
 {
     AUTO(json_object_putp) struct json_object *paths = json_object_new_array();
     size_t wanted = 0, bytes = 0;
@@ -39,6 +40,8 @@ struct json_object *figures_ask(const struct model *model, struct node *const *n
     struct json_object *parameters = wanted > 0 ? json_object_new_object() : NULL;
     if (parameters)
         json_object_object_add(parameters, "paths", TAKE(paths));
+    if (parameters && baseline)
+        json_object_object_add(parameters, "kinds", json_tokener_parse("[\"cpu\",\"io\"]"));
     return parameters;
 }
 

@@ -117,11 +117,12 @@ static bool sorts_by_context(const struct top *top)
 static int ask_context(struct top *top, size_t first, size_t count)
 {
     const struct view *view = &top->view;
+    bool baseline = top->batch && top->model.tick == 1;
     struct json_object *parameters =
         top->asking ? NULL
         : sorts_by_context(top)
-            ? figures_ask(&top->model, top->model.nodes, top->model.n_nodes)
-            : figures_ask(&top->model, view->lines + first, MIN(count, view->n_lines - first));
+            ? figures_ask(&top->model, top->model.nodes, top->model.n_nodes, baseline)
+            : figures_ask(&top->model, view->lines + first, MIN(count, view->n_lines - first), baseline);
     if (!parameters)
         return 0;
     top->asking = true;

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pty
 import re
 import statistics
 import subprocess
@@ -76,8 +77,6 @@ def test_search_details_and_help(daemon, slices):
         terminal.shows("Fold and unfold", "Not measured")
         terminal.press("x")
         terminal.shows("busy.service")
-        terminal.press("C-c")
-        terminal.shows("exit 0")
 
 
 def test_pods_and_containers_go_by_name(start_daemon, tree, tmp_path):
@@ -137,6 +136,19 @@ def test_it_follows_a_reload_and_says_when_the_daemon_leaves(start_daemon, slice
         terminal.shows("CSW/s", "busy.service", without="MIGR/s")
         daemon.stop()
         terminal.shows("perfd closed the connection", "exit 1")
+
+
+def test_it_ends_when_its_terminal_goes(daemon):
+    """The terminal is not its controlling one, so no signal tells it."""
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(daemon.ctl_command("top", "-d", "1h"), stdin=theirs, stdout=theirs,
+                          env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(theirs)
+        shown = b""
+        while b"quit" not in shown:
+            shown += os.read(ours, 4096)
+        os.close(ours)
+    assert process.returncode == 0
 
 
 @contextlib.contextmanager
