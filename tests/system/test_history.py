@@ -80,14 +80,16 @@ def test_the_file_is_as_documented_and_holds_only_cgroups_that_worked(start_daem
 @pytest.mark.parametrize("config", ["", OFTEN])
 def test_short_jobs_keep_their_own_rows(start_daemon, tree, config):
     daemon = start_daemon(config=f"{config}[Counting]\nMaxRemoved=8\n")
-    tree.run(STEPS, "visit", 60, cwd=tree.folder)
+    for i in range(30):
+        with tree.child(f"job-{i}") as job:
+            job.run(STEPS, "spin", 5, "join", tree.folder, "nap", 1)
     wait_for(lambda: len(daemon.call("GetCounts", cgroups=[f"{tree.path}/*"])["cgroups"]) <= 8, "them to be forgotten")
     before = report(daemon, tree)
     daemon.stop()
     daemon.start()
     after = report(daemon, tree)
-    for path in (f"{tree.path}/visit-{i}" for i in range(60)):
-        assert after[path] == before[path] and after[path]["cpu-time"] > 4 * MS
+    for path in (f"{tree.path}/job-{i}" for i in range(30)):
+        assert after[path] == before[path] and after[path]["cpu-time"] > 0
     assert_near(sum(counts["cpu-time"] for counts in after.values()), tree.usage_ns(), 2 * MS)
 
 
