@@ -165,6 +165,13 @@ static const char *list_of(int key)
     }
 }
 
+/* perf's two. After "--", the word is a program's name. */
+static bool is_subcommand(const char *word, const struct argp_state *state)
+{
+    return state->arg_num == 0 && !state->quoted &&
+           (strcmp(word, "latency") == 0 || strcmp(word, "trace") == 0);
+}
+
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct ftrace *ftrace = state->input;
@@ -175,6 +182,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             relay_add_words(request, list_of(key), argument, state);
     } else if (key == ARGP_KEY_INIT) {
         job_options_attach(&request->job, children, state);
+    } else if (key == ARGP_KEY_ARG && is_subcommand(argument, state)) {
+        ftrace->latency = strcmp(argument, "latency") == 0;
     } else if (key == 't') {
         json_object_object_add(request->parameters, "tracer", json_object_new_string(argument));
     } else if (key == OPTION_DEPTH) {
@@ -215,13 +224,7 @@ int command_ftrace(int argc, char **argv)
                     .parameters = json_object_new_object(),
                     .default_fd = STDOUT_FILENO,
                     .report = report},
-        .latency = argc > 1 && strcmp(argv[1], "latency") == 0,
     };
-    if (ftrace.latency || (argc > 1 && strcmp(argv[1], "trace") == 0)) {
-        argv[1] = argv[0];
-        argv++;
-        argc--;
-    }
     usage_parse(&argp, argc, argv, &ftrace);
     return ftrace.list ? list_functions(&ftrace.request) : relay_run(&ftrace.request);
 }

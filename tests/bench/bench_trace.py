@@ -35,7 +35,7 @@ def streams(daemon: Daemon) -> None:
     loop, files = [str(SYSCALLS), "loop", str(CALLS)], [str(SYSCALLS), "files", str(CALLS // 4)]
     ours, perf = daemon.ctl_command("trace", "-o", "-"), perf_trace("-o", "/dev/stdout")
     compare(daemon, "trace, getppid", ours, perf, loop, b"getppid(", 3)
-    compare(daemon, "trace, open to close", ours, perf, files, b"= 64\n", 3)
+    compare(daemon, "trace, open to close", ours, perf, files, b"= 64\n", 1)
     compare(daemon, "ftrace, a tracepoint", daemon.ctl_command("ftrace", "-e", GETPPID),
             [*perf, "--no-syscalls", "-e", GETPPID], loop, GETPPID.encode(), 3)
 

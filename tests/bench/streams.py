@@ -39,7 +39,7 @@ def compare(daemon: Daemon, title: str, ours: list[str], perf: list[str], worklo
         full = stream(daemon, [*tool, "--"], workload, marker)
         thousands, tracer_s = (full.lines - empty.lines) / 1000, full.tracer_s - empty.tracer_s
         return (thousands / tracer_s, thousands / (tracer_s + full.workload_s - alone_s),
-                100 - 100 * full.marked / int(workload[-1]), empty.tracer_s * 1000)
+                100 - 100 * (full.marked - empty.marked) / (int(workload[-1]) - 1), empty.tracer_s * 1000)
 
     runs = [[measure(ours), measure(perf)] for _ in range(rounds)]
     own, total, lost, start = zip(*([statistics.median(values) for values in zip(*tool)] for tool in zip(*runs)))
