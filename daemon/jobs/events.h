@@ -67,6 +67,10 @@ int job_events_add(struct job_events *events, const char *name, const struct per
 int job_events_open(struct job_events *events, const struct job *job,
                     const struct job_events_options *options, struct reason *reason);
 
+/* For events that something else is to open: refuses a group that is too large, as job_events_open() would.
+ */
+int job_events_check_groups(struct job_events *events, struct reason *reason);
+
 /* In `start`: hands every fd to the job's fd set. None keeps the job alive: its target does. */
 int job_events_adopt(struct job_events *events, struct job *job);
 

@@ -183,8 +183,8 @@ static int open_place(const struct opener *opener, const struct place *place)
 
 static bool needs_counter(const struct job_event *event)
 {
-    return !event->unsupported && !event->system_wide && event->attr.type != PERF_TYPE_SOFTWARE &&
-           event->attr.type != PERF_TYPE_TRACEPOINT;
+    return event->pmu && !event->unsupported && !event->system_wide &&
+           event->attr.type != PERF_TYPE_SOFTWARE && event->attr.type != PERF_TYPE_TRACEPOINT;
 }
 
 /*
@@ -297,6 +297,27 @@ static int open_group(const struct opener *opener, struct job_events *events)
     return r;
 }
 
+/* Moves on to the next group, if there is one. */
+static bool next_group(struct opener *opener, const struct job_events *events)
+{
+    const struct job_event *last = events->events + events->n_events;
+    if (opener->end == last)
+        return false;
+    opener->begin = opener->end++;
+    while (opener->end < last && opener->end->leader == opener->begin->leader)
+        opener->end++;
+    return true;
+}
+
+int job_events_check_groups(struct job_events *events, struct reason *reason)
+{
+    struct opener opener = {.max_fd = INT_MAX, .reason = reason, .end = events->events};
+    int r = 0;
+    while (r == 0 && next_group(&opener, events))
+        r = opener.begin->spec->weak_group ? 0 : check_group_fits(&opener);
+    return r;
+}
+
 int job_events_open(struct job_events *events, const struct job *job,
                     const struct job_events_options *options, struct reason *reason)
 {
@@ -318,13 +339,8 @@ int job_events_open(struct job_events *events, const struct job *job,
     if (r < 0)
         return reason_set(reason, r, "cannot list the target's threads: %m");
 
-    struct job_event *last = events->events + events->n_events;
-    while (r == 0 && opener.end < last) {
-        opener.begin = opener.end++;
-        while (opener.end < last && opener.end->leader == opener.begin->leader)
-            opener.end++;
+    while (r == 0 && next_group(&opener, events))
         r = open_group(&opener, events);
-    }
     if (r < 0) {
         opener.begin = events->events;
         truncate_group(&opener, 0);

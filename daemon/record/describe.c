@@ -36,7 +36,7 @@ static int describe_event(struct source *source, const struct job_event *event,
         described->attr.inherit = 0;
         return totals_add_group(&source->drain.totals, described);
     }
-    bool sums_children = event->attr.inherit && event->attr.inherit_stat && !event->attr.write_backward;
+    bool sums_children = source->has_child_counts && event->attr.inherit_stat && !event->attr.write_backward;
     return sums_children ? expect_children(&source->drain, described) : 0;
 }
 

@@ -38,12 +38,14 @@ static void tell(struct recorder *recorder, unsigned news)
     eventfd_write(recorder->news_fd, 1);
 }
 
-/* Waits for an order, for `fd` to be writable unless it is -1, or for the deadline unless it is 0. */
+/* Waits for an order, for `fd` to be writable or with -1 for exits, or for the deadline unless it is 0. */
 static void wait_until(struct recorder *recorder, int fd, uint64_t deadline_ns)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     int timeout_ms = deadline_ns ? (int)howmany(MAX(deadline_ns, now) - now, NS_PER_MS) : -1;
-    struct pollfd fds[] = {{recorder->orders_fd, POLLIN}, {fd, POLLOUT}};
+    const struct exits *exits = fd < 0 ? recorder->source->exits : NULL;
+    struct pollfd fds[] = {
+        {recorder->orders_fd, POLLIN}, {fd, POLLOUT}, {exits ? exits_fd(exits) : -1, POLLIN}};
     if (poll(fds, ARRAY_SIZE(fds), timeout_ms) > 0 && fds[0].revents) {
         eventfd_read(recorder->orders_fd, &(eventfd_t){0});
         recorder->woken |= fd >= 0;
@@ -90,7 +92,8 @@ static int drain(struct recorder *recorder, bool snapshot)
 {
     struct source *source = recorder->source;
     uint64_t trace_bytes = source->drain.tally.trace_bytes;
-    int r = drain_rings(&source->drain, recorder->writer, snapshot);
+    int r = source->exits ? exits_drain(source->exits, &source->drain, recorder->writer) : 0;
+    r = r ?: drain_rings(&source->drain, recorder->writer, snapshot);
     if (source->drain.tally.trace_bytes > trace_bytes)
         tell(recorder, RECORDER_TRACE_DRAINED);
     if (source->drain.pids && map_size(&source->pids) > 2 * recorder->pids_kept + PIDS_SLACK) {

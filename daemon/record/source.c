@@ -129,6 +129,18 @@ static int note_processes(struct source *source, const struct job_target *target
     return 0;
 }
 
+static void follow_exits(struct source *source)
+{
+    int r = exits_are_reported_by_kernel() ? 0 : exits_new(&source->events, &source->exits);
+    source->has_child_counts = r == 0;
+    if (r < 0)
+        buffer_printf(
+            &source->notes,
+            "-s records no counts: this kernel does not report a child's, and a kprobe for them failed (%s). "
+            "Use --no-inherit\n",
+            strerror(-r));
+}
+
 int source_open(struct source *source, const struct job *job, const struct record_request *request,
                 struct reason *reason)
 {
@@ -156,11 +168,14 @@ int source_open(struct source *source, const struct job *job, const struct recor
         return reason_set(reason, -ESRCH, "the target has ended");
     if (note_processes(source, target, request->switches_files) < 0)
         return reason_set(reason, -ENOMEM, "%m");
+    if (sampling->thread_counts && sampling->inherit)
+        follow_exits(source);
     return source_map_rings(source, request, reason) ?: source_describe(source, request, reason);
 }
 
 void source_release(struct source *source)
 {
+    exits_free(source->exits);
     drain_release(&source->drain);
     for (size_t i = 0; source->described && i <= source->tracking; i++)
         free(source->described[i].ids);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/jobs/events.h"
+#include "daemon/record/exits.h"
 #include "daemon/record/request.h"
 #include "lib/perfdata/cs_etm.h"
 #include "lib/record/drain.h"
@@ -16,6 +17,8 @@ struct source {
     struct cs_etm_info trace_info;
     struct sampling sampling;
     struct drain drain;
+    struct exits *exits;   /* or NULL */
+    bool has_child_counts; /* from the kernel, or from `exits` */
 
     struct perfdata_event *described; /* those up to `tracking` */
     struct perfdata_description description;

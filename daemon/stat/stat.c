@@ -202,6 +202,9 @@ static int on_open(void *context, struct reason *reason)
                                            stat->mount};
         return counters_new(&stat->events, stat->job, &options, &stat->table, &stat->counters, reason);
     }
+    r = job_events_check_groups(&stat->events, reason);
+    if (r < 0)
+        return r;
     struct cgroup_counts_options options = {
         text, &stat->events.list, &stat->selection, stat->running, &stat->table, on_ready, stat};
     r = cgroup_counts_new(stat->job, &options, &stat->cgroups);

@@ -116,6 +116,11 @@ static int write_copy(struct drain *drain, struct perfdata_writer *writer, char 
     return write_span(drain, writer, &(struct ring_span){.size = size, .parts = {{records, size}}});
 }
 
+int drain_add_records(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records)
+{
+    return records->failed ? -ENOMEM : write_copy(drain, writer, records->data, records->size);
+}
+
 static int write_trace(struct drain *drain, struct perfdata_writer *writer, struct drain_ring *source)
 {
     struct ring_span span = ring_aux_unread(&source->ring, &drain->tally.lost_trace_bytes);

@@ -46,5 +46,8 @@ void drain_release(struct drain *drain);
 /* Appends the record that turns the hardware's timestamps into the records', if the kernel tells how. */
 void drain_add_clock(const struct drain *drain, struct buffer *out);
 
+/* Writes and counts records as if they had come through a ring. */
+int drain_add_records(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records);
+
 /* Writes what is new in each ring; in those that are overwritten, only for a snapshot. */
 int drain_rings(struct drain *drain, struct perfdata_writer *writer, bool snapshot);

@@ -1,7 +1,5 @@
 """perfctl stat on a PMU with seven counters, of which one counts only cycles."""
 
-import re
-
 import pytest
 
 from stat_jobs import STEADY, Controlled, parse, perf_stat, stat, value
@@ -63,4 +61,4 @@ def test_cgroups_get_hardware_counts(daemon, tree):
         tree.run("sh", "-c", f"exec {STEADY} loop 50")
         assert value(job.stop()[0]) == pytest.approx(exact, rel=0.1)
     large = "{%s}" % ",".join(f"armv8_pmuv3/inst_retired,name=i{i}/" for i in range(7))
-    assert re.search("too large|more counters", daemon.ctl("stat", "-e", large, "-G", "/", "true", status=1).stderr)
+    assert "too large for the PMU" in daemon.ctl("stat", "-e", large, "-G", "/", "true", status=1).stderr

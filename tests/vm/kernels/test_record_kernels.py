@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from harness import wait_for
-from recordings import SAMPLED, recording, reported, thread_counts
+from recordings import SAMPLED, perf, recording, reported, thread_counts
 from vm.guest import run
 
 VERSION = tuple(map(int, os.uname().release.split(".")[:2]))
@@ -12,16 +12,19 @@ VERSION = tuple(map(int, os.uname().release.split(".")[:2]))
 
 def test_leader_sampling_with_inheritance(service, tmp_path):
     data = tmp_path / "perf.data"
-    arguments = ("-e", "{page-faults,minor-faults}:S", "-c", 10, "-o", data, SAMPLED, "children", 2, 500)
+    arguments = ("-e", "{page-faults,minor-faults}:S", "-c", 10, "-s", "-o", data, SAMPLED, "children", 2, 500)
     done = service.ctl("record", *arguments, status=int(VERSION < (6, 12)))
     assert ("--no-inherit" in done.stderr) == (VERSION < (6, 12))
+    assert VERSION < (6, 12) or "PERF_RECORD_READ" in perf("report", data, "-D")
     assert reported(service.ctl("record", "--no-inherit", *arguments).stderr) > 0
 
 
 def test_each_child_of_a_group_has_its_own_counts(service, tmp_path):
     data = tmp_path / "perf.data"
     service.ctl("record", "-s", "-F", 100, "-e", "{cpu-clock,page-faults}", "-o", data, SAMPLED, "children", 30, 500)
-    faults = sorted(counts["page-faults"][0] for counts in thread_counts(data).values())
+    threads = thread_counts(data).values()
+    assert all(counts["cpu-clock"][1:] == counts["page-faults"][1:] != [0, 0] for counts in threads)
+    faults = sorted(counts["page-faults"][0] for counts in threads)
     assert len(faults) == 31 and sum(500 <= count < 600 for count in faults) >= 30 and faults[-1] < 2000
 
 

@@ -1,0 +1,23 @@
+/*
+ * The counts of children that exit, for record -s. Many kernels, Debian's 6.1 and 6.12 among them, fail to
+ * write PERF_RECORD_READ for an inherited event. There, a BPF program gets the counts in its place.
+ */
+#pragma once
+
+#include "daemon/jobs/events.h"
+#include "lib/record/drain.h"
+
+struct exits;
+
+/* Tries it on a child. For a worker. */
+bool exits_are_reported_by_kernel(void);
+
+/* On a worker. Follows the children of the open events that have `inherit_stat`. */
+int exits_new(const struct job_events *events, struct exits **exits);
+void exits_free(struct exits *exits);
+
+/* Readable when it is time to drain. */
+int exits_fd(const struct exits *exits);
+
+/* Writes the records that the kernel should have. */
+int exits_drain(struct exits *exits, struct drain *drain, struct perfdata_writer *writer);
