@@ -124,7 +124,8 @@ int job_events_enable(struct job_events *events, const char *name, bool enabled)
     bool found = !name;
     for (size_t i = events->n_events; i-- > 0;) {
         const struct job_event *event = &events->events[i];
-        if (event->always_on || (name ? strcmp(name, event->name) != 0 : !enabled && event->leader != i))
+        if (event->always_on || event->never_on ||
+            (name ? strcmp(name, event->name) != 0 : !enabled && event->leader != i))
             continue;
         found = true;
         int r = set_enabled(event, enabled);

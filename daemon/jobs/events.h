@@ -27,7 +27,8 @@ struct job_event {
     struct perf_event_attr attr;
     bool system_wide; /* a side event: on each CPU for all tasks, whatever the target */
     bool always_on; /* enabled from the start, or from the workload's exec, whatever the delay or pipes say */
-    bool polled;    /* map or redirect its buffers before job_events_adopt() */
+    bool never_on;
+    bool polled; /* map or redirect its buffers before job_events_adopt() */
 
     char *unsupported; /* why it has no fds, or NULL */
     struct job_event_fd *fds;

@@ -109,8 +109,9 @@ static int explain(const struct opener *opener, struct job_event *event, const s
 static void set_start(const struct opener *opener, struct job_event *event, const struct place *place,
                       bool leads)
 {
-    bool on_exec = place->thread && (event->always_on ? opener->target->only_workload
-                                                      : opener->enabling == JOB_ENABLE_ON_EXEC);
+    bool on_exec =
+        place->thread && !event->never_on &&
+        (event->always_on ? opener->target->only_workload : opener->enabling == JOB_ENABLE_ON_EXEC);
     event->attr.disabled = leads && (on_exec || !event->always_on);
     event->attr.enable_on_exec = leads && on_exec;
 }

@@ -51,6 +51,31 @@ static void limit_frequency(struct source *source, struct job_event *event)
     event->attr.sample_freq = limit;
 }
 
+/*
+ * At a switch between a parent and its child, the kernel trades their contexts and then trades the counts
+ * back, pairing the events by their order, which differs between the two: each gets another event's count. An
+ * event that is not inherited makes the contexts differ, and so stops the trade. Before Linux 6.2, hardware
+ * events have a context of their own.
+ */
+static int add_anchors(struct job_events *events, size_t tracking)
+{
+    for (size_t i = 0; i <= tracking; i++) {
+        const struct job_event model = events->events[i];
+        uint32_t type = model.attr.type;
+        bool hardware = model.pmu && !model.system_wide && !is_trace(&model) && type != PERF_TYPE_SOFTWARE &&
+                        type != PERF_TYPE_TRACEPOINT && type != PERF_TYPE_BREAKPOINT;
+        if (!hardware && i < tracking)
+            continue;
+        struct perf_event_attr attr = hardware ? model.pmu->attr : attrs_dummy();
+        attr.sample_period = attr.freq = attr.precise_ip = 0;
+        if (job_events_add(events, model.name, &attr) < 0)
+            return -ENOMEM;
+        events->events[events->n_events - 1].pmu = model.pmu;
+        events->events[events->n_events - 1].never_on = true;
+    }
+    return 0;
+}
+
 static int add_side_events(struct source *source, const struct job_target *target, bool per_cpu)
 {
     struct job_events *events = &source->events;
@@ -64,19 +89,8 @@ static int add_side_events(struct source *source, const struct job_target *targe
     struct job_event *tracking = &events->events[source->tracking];
     tracking->always_on = tracking->polled = true;
     tracking->system_wide = target->n_tasks == 0 || target->cpus_given;
-    if (!source->sampling.thread_counts || !source->sampling.inherit || target->n_tasks == 0)
-        return 0;
-
-    /*
-     * At a switch between a parent and its child, the kernel trades their contexts and then trades the counts
-     * back, pairing the events by their order, which differs between the two: each gets another event's
-     * count. One event that is not inherited makes the contexts differ, and so stops the trade.
-     */
-    attr = attrs_dummy();
-    if (job_events_add(events, "dummy:u", &attr) < 0)
-        return -ENOMEM;
-    events->events[events->n_events - 1].always_on = true;
-    return 0;
+    bool counts_children = source->sampling.thread_counts && source->sampling.inherit;
+    return counts_children ? add_anchors(events, source->tracking) : 0;
 }
 
 static int open_events(struct source *source, const struct job *job, const char *names, bool per_cpu,
