@@ -30,8 +30,8 @@ struct job_event {
     bool never_on;
     bool polled; /* map or redirect its buffers before job_events_adopt() */
 
-    char *unsupported; /* why it has no fds, or NULL */
-    struct job_event_fd *fds;
+    char *unsupported;        /* why it has no fds, or NULL */
+    struct job_event_fd *fds; /* in the order of their tids */
     size_t n_fds;
     struct job_events *owner;
 };

@@ -132,6 +132,20 @@ struct reading {
     uint64_t words[];
 };
 
+static int compare_threads(const void *a, const void *b)
+{
+    return ((const struct job_event_fd *)a)->tid - ((const struct job_event_fd *)b)->tid;
+}
+
+/* The kernel's total can lack each child's last spell off the PMU, so subtracting would not give this. */
+static uint64_t own_enabled_ns(const struct source *source, const struct job_event_fd *fd)
+{
+    const struct job_event *anchor = &source->events.events[source->events.n_events - 1];
+    const struct job_event_fd *own = bsearch(fd, anchor->fds, anchor->n_fds, sizeof *fd, compare_threads);
+    uint64_t words[2];
+    return own && read(own->fd, words, sizeof words) == sizeof words ? words[1] : 0;
+}
+
 /*
  * The kernel reports each child's counts as it exits, and never the target's own. Those are what the children
  * leave of the total, which is known if all of them have exited and no record was lost.
@@ -146,8 +160,8 @@ static bool keep_own_counts(const struct source *source, const struct job_event_
     if (!children || !lossless || poll(&state, 1, 0) < 0 || !(state.revents & POLLHUP))
         return false;
     words[0] -= MIN(words[0], children->value);
-    words[1] -= MIN(words[1], children->enabled_ns);
     words[2] -= MIN(words[2], children->running_ns);
+    words[1] = MAX(own_enabled_ns(source, fd), words[2]);
     return true;
 }
 

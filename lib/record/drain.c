@@ -46,7 +46,6 @@ static void note_child_counts(struct drain *drain, const union perfdata_record *
         return;
     const struct drain_counts *counts = (const void *)(&record->thread + 1);
     sum->value += counts->value;
-    sum->enabled_ns += counts->enabled_ns;
     sum->running_ns += counts->running_ns;
 }
 

@@ -23,6 +23,7 @@ def test_groups_that_take_turns_report_only_what_was_scheduled(daemon, tmp_path)
     threads = thread_counts(data)
     assert len(threads) == 13
     for counts in threads.values():
+        assert counts["a0"][1] >= 0.9 * (counts["a0"][2] + counts["b0"][2])
         for group in groups:
             assert len({tuple(counts[name][1:]) for name in group}) == 1
             # QEMU counts a cycle for each nanosecond.
