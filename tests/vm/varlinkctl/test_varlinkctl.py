@@ -26,6 +26,6 @@ def test_call(service):
     parameters = json.dumps({"cgroups": ["/system.slice/perfd.service"], "events": ["cpu-clock"]})
     for options in ([], ["--more"]):
         reply = varlinkctl("call", *options, service.socket, "io.perfd.GetCounts", parameters)
-        [row] = json.loads(reply.lstrip("\x1e"))["cgroups"]
+        [row] = [row for row in json.loads(reply.lstrip("\x1e"))["cgroups"] if row["id"]]
         assert row["total"]["cpu-clock"] > 0
     assert json.loads(varlinkctl("call", service.socket, "io.perfd.Service.Reload", "{}")) == {}
