@@ -7,6 +7,12 @@ import pytest
 from profiling import CHAINS, MODES, UNFINISHED, check_mode, profile, profile_modes
 
 
+@pytest.fixture
+def daemon(start_daemon):
+    """It leaves the cycle counter free. QEMU's other counters overflow late, at a system call, for perf too."""
+    return start_daemon("--events", "cpu-time")
+
+
 @pytest.fixture(autouse=True)
 def unthrottled():
     """Else the deep stacks make the kernel lower its limit on sample rates, for all later tests."""
@@ -23,11 +29,14 @@ def test_whole_stacks(daemon, tmp_path):
         check_mode(stacks, mode)
 
 
-def test_shares_by_cycles_and_by_instructions(daemon):
-    for event in ((), ("-e", "instructions")):
-        stacks = profile(daemon, "-F", 997, *event, "--", CHAINS, "shares", 1.5)
-        for name, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
-            assert stacks.share("_start", "main", name, "burn") == pytest.approx(share, abs=0.03)
+def test_shares_by_cycles(daemon):
+    stacks = profile(daemon, "-F", 997, "--", CHAINS, "shares", 1.5)
+    for name, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
+        assert stacks.share("_start", "main", name, "burn") == pytest.approx(share, abs=0.03)
+
+
+def test_weights_are_events(daemon):
+    assert profile(daemon, "-F", 997, "-e", "instructions", "--", CHAINS, "aligned", 0.3).weight("burn") > 10**7
 
 
 def test_python(daemon):
