@@ -65,6 +65,40 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     return 0;
 }
 
+__noinline int flush(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state)
+        return 0;
+    __u64 task = bpf_get_current_task(), runtime = task_runtime(task);
+    catch_up(cpu, task);
+    current_line(state)[COLUMN_RUNTIME] += since(runtime, state->runtime);
+    state->runtime = runtime;
+    if (state->count_wait)
+        charge_wait(cpu);
+    charge(cpu);
+    spill_all(cpu);
+    state->flushed_slice = ++state->slice;
+    state->flushed_ns = state->clock;
+    return enter_running_task(cpu);
+}
+
+/* The programs that call this can interrupt each other, and `serve`. */
+static __always_inline void look_at_this_cpu(void)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct cpu_state *state = cpu_state(cpu);
+    __u64 task = bpf_get_current_task();
+    if (!state || state->busy || state->left_out)
+        return;
+    state->busy = true;
+    if (!is_up_to_date(state, task))
+        catch_up(cpu, task);
+    else if (has_moved_unannounced(cpu))
+        flush(cpu);
+    state->busy = false;
+}
+
 /* Any timer will do, and a busy CPU has its tick: so moves and missed switches do not pile up. */
 SEC("tp_btf/hrtimer_expire_entry")
 int BPF_PROG(on_timer)
@@ -97,24 +131,6 @@ int BPF_PROG(on_hotplug, unsigned int cpu)
     state->hotplugs++;
     notify(NOTICE_HOTPLUG, cpu);
     return 0;
-}
-
-__noinline int flush(__u32 cpu)
-{
-    struct cpu_state *state = cpu_state(cpu);
-    if (!state)
-        return 0;
-    __u64 task = bpf_get_current_task(), runtime = task_runtime(task);
-    catch_up(cpu, task);
-    current_line(state)[COLUMN_RUNTIME] += since(runtime, state->runtime);
-    state->runtime = runtime;
-    if (state->count_wait)
-        charge_wait(cpu);
-    charge(cpu);
-    spill_all(cpu);
-    state->flushed_slice = ++state->slice;
-    state->flushed_ns = state->clock;
-    return enter_running_task(cpu);
 }
 
 /* Changes over to another set of perf events between two readings, so nothing falls in between. */

@@ -5,7 +5,12 @@ import os
 
 import pytest
 
-from harness import Cgroup, Daemon
+from harness import Cgroup, Daemon, make_mounts_private
+
+
+def pytest_configure():
+    if os.geteuid() == 0:
+        make_mounts_private()
 
 
 def need_root():

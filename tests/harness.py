@@ -1,5 +1,6 @@
 """A private daemon, a private cgroup subtree and a Varlink client, for tests and benchmarks."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -31,6 +32,14 @@ def wait_for(condition: Callable[[], T], what: str, timeout: float = 60) -> T:
             raise TimeoutError(f"gave up waiting for {what}")
         time.sleep(0.005)
     return result
+
+
+def make_mounts_private() -> None:
+    """Later mounts stay with this process and its children. perf mounts tracefs unasked, and leaves it."""
+    new_namespace, recursively_dependent = 0x20000, 0x84000
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.unshare(new_namespace) != 0 or libc.mount(None, b"/", None, recursively_dependent, None) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make a mount namespace")
 
 
 def cpu_ns(pid: int) -> int:

@@ -18,19 +18,32 @@ static __always_inline bool is_idle(__u64 task)
     return BPF_CORE_READ((struct task_struct *)task, pid) == 0;
 }
 
+/* Also leaves the cgroup where enter_line() looks for it. */
+static __always_inline __u64 find_running_cgroup(struct cpu_state *state)
+{
+    struct task_struct *task = (void *)state->task;
+    if (is_idle((__u64)task))
+        return ID_IDLE;
+    state->cgroup = (__u64)css_set_cgroup(BPF_CORE_READ(task, cgroups), hierarchy_id);
+    return cgroup_id(state->cgroup);
+}
+
 __noinline int enter_running_task(__u32 cpu)
 {
     struct cpu_state *state = cpu_state(cpu);
-    if (!state)
-        return 0;
-    struct task_struct *task = (void *)state->task;
-    __u64 id = ID_IDLE;
-    if (!is_idle((__u64)task)) {
-        state->cgroup = (__u64)css_set_cgroup(BPF_CORE_READ(task, cgroups), hierarchy_id);
-        id = cgroup_id(state->cgroup);
-    }
-    enter_line(state, cpu, id, SLOT_IDLE);
+    if (state)
+        enter_line(state, cpu, find_running_cgroup(state), SLOT_IDLE);
     return 0;
+}
+
+/* A move is announced only after the controllers have done their part, and some of them sleep. */
+__noinline int has_moved_unannounced(__u32 cpu)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (!state || state->id == ID_IDLE)
+        return false;
+    struct task_struct *task = (void *)state->task;
+    return (__u64)BPF_CORE_READ(task, cgroups) != state->css_set && find_running_cgroup(state) != state->id;
 }
 
 /* The scheduler knows how long the task has run this turn. Other counts are split in proportion. */
@@ -82,17 +95,4 @@ __noinline int catch_up(__u32 cpu, __u64 task)
     state->line = LINE_NOWHERE;
     state->id = 0;
     return 0;
-}
-
-/* For programs other than the switch's, which can interrupt each other. */
-static __always_inline void look_at_this_cpu(void)
-{
-    __u32 cpu = bpf_get_smp_processor_id();
-    struct cpu_state *state = cpu_state(cpu);
-    __u64 task = bpf_get_current_task();
-    if (!state || is_up_to_date(state, task) || state->busy || state->left_out)
-        return;
-    state->busy = true;
-    catch_up(cpu, task);
-    state->busy = false;
 }

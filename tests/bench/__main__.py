@@ -4,6 +4,9 @@ import importlib
 import sys
 from pathlib import Path
 
+from harness import make_mounts_private
+
+make_mounts_private()
 known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
 for name in sys.argv[1:] or known:
     if name not in known:

@@ -1,4 +1,4 @@
-"""Directs the soak. It mounts a small disk, so it runs in a mount namespace of its own: unshare --mount."""
+"""Directs the soak."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from bench.rivals import grow
-from harness import WORKLOADS, Cgroup, wait_for
+from harness import WORKLOADS, Cgroup, make_mounts_private, wait_for
 from soak.faults import FAULTS, churn, status
 from soak.loads import Scene, under_load
 from soak.supervisor import Supervised
@@ -79,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser("soak")
     parser.add_argument("--scale", type=float, default=1, help="a share of the full load; latency is judged only at 1")
     scale = parser.parse_args().scale
-    assert os.readlink("/proc/self/ns/mnt") != os.readlink(f"/proc/{os.getppid()}/ns/mnt"), __doc__
+    make_mounts_private()
 
     with Cgroup.private() as tree, tempfile.NamedTemporaryFile() as scarcity:
         os.truncate(scarcity.name, 1)

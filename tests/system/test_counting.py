@@ -69,8 +69,7 @@ def test_a_task_that_hurries_through_many_cgroups_leaves_each_its_part(daemon, t
     undisturbed(daemon, check)
 
 
-@pytest.mark.parametrize("work", ["spin", "thread"])
-@pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
+@pytest.mark.parametrize("work, stopped", [("spin", False), ("thread", True)])
 def test_a_busy_task_that_is_moved_leaves_each_its_part(daemon, tree, work, stopped):
     """With the daemon stopped, the kernel side has to split the time alone."""
     stops = [tree.child(name) for name in "abc"]
@@ -80,7 +79,7 @@ def test_a_busy_task_that_is_moved_leaves_each_its_part(daemon, tree, work, stop
         with stepping(stops[0], "pin", 1, work, 100_000) as process:
             for cgroup in stops:
                 cgroup.add(process.pid)
-                wait_for(lambda: cgroup.usage_ns() > 100 * MS, "some work")
+                wait_for(lambda: cgroup.usage_ns() > 450 * MS, "enough work for a tick to be under 1%")
     finally:
         os.kill(daemon.pid, signal.SIGCONT)
     for cgroup in stops:

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from counting import MS, STEPS, Auditor, assert_matches_cpu_stat, assert_near, compare_with_perf, key_of, stepping
-from harness import Cgroup, VarlinkError, wait_for
+from harness import Cgroup, VarlinkError, make_mounts_private, wait_for
 
-CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
+MS_BIND = 0x1000
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_v1_hierarchy_mounted_inside_the_tree_is_not_taken_for_cgroups(start_d
     libc = ctypes.CDLL(None)
 
     def mount_privately():
-        assert libc.unshare(CLONE_NEWNS) == 0 and libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None) == 0
+        make_mounts_private()
         assert libc.mount(bytes(v1_tree.folder), bytes(covered.folder), None, MS_BIND, None) == 0
 
     daemon = start_daemon(preexec_fn=mount_privately)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_for
+from harness import make_mounts_private, wait_for
 from tracing import GETPPID, SYSCALLS, Job, Server, in_tracefs, instances, trace_json
 
 
@@ -112,8 +112,8 @@ def test_no_instance_outlives_a_killed_daemon(daemon, start_daemon, tree):
 def test_it_works_where_tracefs_is_not_mounted(start_daemon):
     def hide_tracefs():
         libc = ctypes.CDLL(None)
-        new_mounts, recursively_private, detach = 0x20000, 0x44000, 2
-        assert libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, recursively_private, None) == 0
+        detach = 2
+        make_mounts_private()
         for line in reversed(Path("/proc/self/mounts").read_text().splitlines()):
             if line.split()[2] in ("tracefs", "debugfs"):
                 libc.umount2(line.split()[1].encode(), detach)
