@@ -81,7 +81,7 @@ void stat_wire_write(struct buffer *out, const struct stat_table *table, bool fi
     if (!at)
         return;
     for (const struct stat_cell *cell = table->cells; cell < table->cells + n_cells; cell++) {
-        at = cell->absent ? mempcpy(at, "null", 4) : decimal_write(at, cell->count);
+        at = cell->absent ? mempcpy(at, "-1", 2) : decimal_write(at, cell->count);
         *at++ = ',';
     }
     out->size = (size_t)(at - out->data);
@@ -167,10 +167,10 @@ static int read_counts(struct stat_table *table, const char *at, size_t n_cells)
             cell->count = cell->count * 10 + (uint64_t)(*at - '0');
         if (at > start)
             continue;
-        if (strncmp(at, "null", 4) != 0)
+        if (strncmp(at, "-1", 2) != 0)
             return -EBADMSG;
         cell->absent = true;
-        at += 4;
+        at += 2;
     }
     return strcmp(at, END) == 0 ? 1 : -EBADMSG;
 }
