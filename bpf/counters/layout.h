@@ -107,14 +107,16 @@ struct plain_counter {
 
 struct pmu_counter {
     __u64 event;
-    __u64 active_stamp; /* the event's tstamp when it was last seen on the PMU, else STAMP_NONE */
+    __u64 active_stamp; /* the event's tstamp when it was last seen on the PMU, else one of STAMP_* */
     __u64 count, charged;
+    __u64 kernel_running;
     __u64 kernel_missed; /* enabled minus running */
     __u64 missed;        /* not yet charged */
     struct binding binding;
 };
 
 #define STAMP_NONE (~0ULL)
+#define STAMP_ABSENT (~1ULL) /* nor was it on the PMU at any time between the last two readings */
 
 /* The readings at the moment when a running task was moved, left for its CPU by the mover. */
 struct move {

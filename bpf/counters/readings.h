@@ -24,7 +24,7 @@ __noinline int read_pmu_times(__u32 cpu, __u32 position, __u64 elapsed)
     struct bpf_perf_event_value value;
     struct perf_event *event = (void *)counter->event;
     int mode = BPF_CORE_READ(event, state);
-    counter->active_stamp = STAMP_NONE;
+    counter->active_stamp = STAMP_ABSENT;
     /* A pinned event that lost its counter cannot be read, and the times of one that is off stand still. */
     if (bpf_perf_event_read_value(&perf_events, counter->binding.index, &value, sizeof value) < 0 ||
         mode < PERF_EVENT_STATE_INACTIVE) {
@@ -39,6 +39,9 @@ __noinline int read_pmu_times(__u32 cpu, __u32 position, __u64 elapsed)
     counter->count = value.counter;
     if (mode == PERF_EVENT_STATE_ACTIVE)
         counter->active_stamp = event_stamp(counter->event);
+    else if (value.running != counter->kernel_running)
+        counter->active_stamp = STAMP_NONE;
+    counter->kernel_running = value.running;
     return 0;
 }
 
@@ -62,6 +65,9 @@ static __always_inline void add_pmu(__u64 *line, struct pmu_counter *counter, __
 {
     counter->charged += count;
     counter->missed -= missed;
+    /* perf's clock is not ours, and their difference must not pass for time that was measured. */
+    if (counter->active_stamp == STAMP_ABSENT && count == 0)
+        missed = elapsed;
     line[COLUMN(counter->binding.columns[PART_COUNT])] += count;
     line[COLUMN(counter->binding.columns[PART_MISSED])] += missed;
     line[COLUMN(counter->binding.columns[PART_COVERED])] += elapsed > missed ? elapsed - missed : 0;
