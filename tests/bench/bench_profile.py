@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench import report
 from bench.rivals import grow
-from harness import Cgroup, Daemon, Json, wait_for
+from harness import Cgroup, Daemon, Json, cpu_ns, wait_for
 from profiling import UNFINISHED, Folded, inside, parsers, real_programs
 
 TENTHS = 20
@@ -100,15 +100,16 @@ def continuously(top: Cgroup, settings: str, *command: str) -> Iterator[Daemon]:
 
 def continuous_cost(top: Cgroup, name: str, *command: str) -> None:
     def used() -> tuple[int, int]:
-        return top.child("tools").usage_ns() + status(daemon)["kernelNs"], top.child("busy").usage_ns()
+        cost = top.child("tools").usage_ns() + status(daemon)["kernelNs"] - cpu_ns(only_counting.pid)
+        return cost, top.child("busy").usage_ns()
 
-    with continuously(top, "", *command) as daemon:
+    with Daemon() as only_counting, continuously(top, "", *command) as daemon:
         # Most tables are made in the first seconds.
         time.sleep(2)
         before = used()
         time.sleep(BUSY_S)
         cost, work = (now - then for now, then in zip(used(), before))
-        report(f"continuous profile of {name}: CPU, counting included", "%", 100 * cost / work, target="0.5")
+        report(f"continuous profile of {name}: CPU beyond counting", "%", 100 * cost / work, target="0.5")
         report(f"continuous profile of {name}: all memory", "MB", memory_mb(daemon), target="64")
 
 
