@@ -49,17 +49,19 @@ static int write_output(struct output *output, const struct buffer *bytes)
 }
 
 /* What the summary says itself. */
-static void tell_result(const struct profile_options *options, const struct stacks *profile)
+static void tell_result(const struct profile_options *options, const struct fetched *fetched)
 {
-    uint64_t total = stacks_total(profile), unfinished = stacks_unfinished(profile);
+    uint64_t total = stacks_total(fetched->profile), unfinished = stacks_unfinished(fetched->profile);
     if (total == 0 && options->past)
         complain("no samples: in that period it did not run, or Cgroups= in [Profile] did not name it");
     else if (total == 0 && !options->input)
         complain("no samples: nothing that was profiled %s",
                  options->off_cpu ? "blocked" : "ran for long enough");
-    if (options->output || (options->format != RENDER_SUMMARY && unfinished))
-        fprintf(stderr, "Wrote the profile: %.1f%% of its stacks are unfinished.\n",
-                total ? 100.0 * (double)unfinished / (double)total : 0);
+    if (fetched->base && stacks_total(fetched->base) == 0)
+        complain("no samples to compare with in --diff %s, so everything shows as new", options->diff);
+    if (total && (options->output || (options->format != RENDER_SUMMARY && unfinished)))
+        fprintf(stderr, "Wrote %s: %.1f%% of its stacks are unfinished.\n", options->output ?: "the profile",
+                100.0 * (double)unfinished / (double)total);
 }
 
 static int show(const struct profile_options *options, const struct fetched *fetched, struct output *output)
@@ -70,7 +72,7 @@ static int show(const struct profile_options *options, const struct fetched *fet
         return -complain("%s", reason.text);
     int r = write_output(output, &bytes);
     if (r == 0)
-        tell_result(options, fetched->profile);
+        tell_result(options, fetched);
     return r;
 }
 

@@ -171,6 +171,13 @@ def test_two_cgroups_are_compared(daemon, tree):
     assert {(before != "0", after != "0") for stack, before, after in rows if "signals" in stack} == {(True, False)}
 
 
+def test_empty_baseline_is_pointed_out(daemon, tree):
+    new, old = tree.child("new"), tree.child("old")
+    done = daemon.ctl("profile", *FAST, new.path, "--diff", old.path, "--", "sh", "-c",
+                      inside(new, CHAINS, "aligned", 0.05))
+    assert f"no samples to compare with in --diff {old.path}" in done.stderr
+
+
 def test_saved_profiles_are_shown_and_compared(daemon, tmp_path):
     for mode in ("aligned", "signals"):
         daemon.ctl("profile", *FAST, "-o", tmp_path / f"{mode}.pprof", "--", CHAINS, mode, 0.05)
