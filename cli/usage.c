@@ -1,5 +1,6 @@
 #include "cli/usage.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 
 #include "lib/base/basics.h"
@@ -14,6 +15,16 @@ static error_t parse_common(int key, char *argument, struct argp_state *state)
     return setenv("PERFD_SOCKET", argument, 1) < 0 ? errno : 0;
 }
 
+/* A socket or file must not get the number of a closed standard stream, or it would get its output too.
+ * The stand-in fails as the closed one would, and a workload does not inherit it. */
+static void reserve_standard_fds(void)
+{
+    int fd;
+    while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        ;
+    closep(&fd);
+}
+
 void usage_parse(const struct argp *argp, int argc, char **argv, void *input)
 {
     static const struct argp_option options[] = {
@@ -23,6 +34,7 @@ void usage_parse(const struct argp *argp, int argc, char **argv, void *input)
     static const struct argp common = {options, parse_common};
     /* With no parser of its own, the outer argp hands `input` to its first child. */
     const struct argp_child children[] = {{argp}, {&common}, {0}};
+    reserve_standard_fds();
     argp_err_exit_status = EXIT_USAGE;
     int error = argp_parse(&(struct argp){.children = children}, argc, argv, ARGP_IN_ORDER, NULL, input);
     if (error)

@@ -13,11 +13,13 @@ enum {
     OPTION_UNTIL,
     OPTION_FORMAT,
     OPTION_DIFF,
+    OPTION_TIMEOUT,
 };
 
 static const struct argp_option option_table[] = {
     {"duration", 'd', "TIME", 0,
      "Sample for this long; 0 until Ctrl-C (default: as long as the command runs, or else 10s)"},
+    {"timeout", OPTION_TIMEOUT, "MS", 0, "Stop after this long: -d, in milliseconds"},
     {"frequency", 'F', "HZ", 0, "Samples a second on each CPU (default: 99)"},
     {"freq", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN},
     {"event", 'e', "EVENT", 0, "Sample on this event (default: cycles, or else the CPU clock)"},
@@ -30,7 +32,7 @@ static const struct argp_option option_table[] = {
      "earlier"},
     {"format", OPTION_FORMAT, "FORMAT", 0,
      "summary, html, folded or pprof (default: by FILE's name, or summary)"},
-    {"output", 'o', "FILE", 0, "Write to this file"},
+    {"output", 'o', "FILE", 0, "Write to this file instead of stdout"},
     {"verbose", 'v', NULL, 0, "Say what the sampling cost"},
     {0},
 };
@@ -137,6 +139,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         if (parse_value(options, key, argument, &reason) < 0)
             argp_error(state, "%s", reason.text);
         return 0;
+    case OPTION_TIMEOUT:
+        options->has_duration = true;
+        options->job.timeout_ns = job_options_parse_ms("--timeout", argument, state);
+        return 0;
     case 'e':
         options->event = argument;
         return 0;
@@ -164,7 +170,7 @@ void profile_options_parse(struct profile_options *options, int argc, char **arg
 {
     static const struct argp argp = {
         option_table, parse_option, "[CGROUP|UNIT...] [-- COMMAND...]\n--since TIME [CGROUP|UNIT...]",
-        "Shows where cgroups, processes or a command spend their time; with none, the whole host.", children};
+        "Show where cgroups, processes or a command spend their time; with none, the whole host.", children};
     options->filter = json_object_new_object();
     if (!options->filter)
         exit(complain("out of memory"));

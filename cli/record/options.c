@@ -24,6 +24,7 @@ enum {
 static const struct argp_option option_table[] = {
     {"event", 'e', "LIST", 0, "Sample these events (default: cycles, else cpu-clock)"},
     {"freq", 'F', "HZ|max", 0, "Take this many samples a second (default: 4000)"},
+    {"frequency", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN},
     {"count", 'c', "N", 0, "Take a sample every N events"},
     {NULL, 'g', NULL, 0, "Record call graphs, by frame pointers"},
     {"call-graph", OPTION_CALL_GRAPH, "fp|dwarf[,BYTES]", 0, "Record call graphs; dwarf copies the stack"},

@@ -126,7 +126,7 @@ static int ask_prometheus(const struct options *options, struct report *report, 
 static int sort(struct report *report, const char *name, struct reason *reason)
 {
     size_t e = 0;
-    while (e < report->n_events && strcmp(report->events[e].name, name ?: "cpu-time") != 0)
+    while (e < report->n_events && strcasecmp(report->events[e].name, name ?: "cpu-time") != 0)
         e++;
     if (e == report->n_events && name && report->n_rows > 0)
         return reason_set(reason, -ENOENT, "cannot sort by \"%s\": the report has no such event", name);

@@ -6,12 +6,12 @@
 
 static const struct column figures[] = {
     {"throttled", "THROT%", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_THROTTLED},
-    {"cpu-pressure", "CPU-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_CPU_PRESSURE},
+    {"cpu-psi", "CPU-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_CPU_PRESSURE},
     {"memory", "MEMORY", COLUMN_FIGURE, FORMAT_SIZE, FIGURE_MEMORY},
-    {"memory-pressure", "MEM-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_MEMORY_PRESSURE},
-    {"io-pressure", "IO-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_IO_PRESSURE},
+    {"memory-psi", "MEM-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_MEMORY_PRESSURE},
+    {"io-psi", "IO-PSI", COLUMN_FIGURE, FORMAT_PERCENT, FIGURE_IO_PRESSURE},
     {"read", "READ/s", COLUMN_FIGURE, FORMAT_SIZE, FIGURE_READ_RATE},
-    {"write", "WRITE/s", COLUMN_FIGURE, FORMAT_SIZE, FIGURE_WRITE_RATE},
+    {"written", "WRITE/s", COLUMN_FIGURE, FORMAT_SIZE, FIGURE_WRITE_RATE},
 };
 
 #define LEADING_FIGURES 3
@@ -56,7 +56,7 @@ size_t columns_list(const struct model *model, struct column columns[COLUMNS_MAX
         columns[count++] = figures[i];
     if (clock >= 0 && clock != model->main_event)
         columns[count++] = rate_column(model, clock);
-    columns[count++] = (struct column){"name", "CGROUP", COLUMN_NAME};
+    columns[count++] = (struct column){"path", "CGROUP", COLUMN_NAME};
     return count;
 }
 

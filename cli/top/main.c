@@ -255,12 +255,12 @@ int main(int argc, char **argv)
     static const struct argp_option options[] = {
         {"delay", 'd', "TIME", 0, "The time between updates (default: 1s)"},
         {"iterations", 'n', "N", 0, "Exit after N updates; 0 for never"},
-        {"sort", 's', "COLUMN", 0, "Sort by an event, or ipc, throttled, cpu-pressure, memory, name, ..."},
+        {"sort", 's', "COLUMN", 0, "Sort by an event, or ipc, throttled, cpu-psi, memory, path, ..."},
         {"tree", 't', NULL, 0, "A tree with totals (the default on a screen)"},
         {"flat", 'f', NULL, 0, "A list with each cgroup's own counts (the default in batch mode)"},
         {"hide-idle", 'i', NULL, 0, "Leave out cgroups that did nothing"},
         {"batch", 'b', NULL, 0, "Print plain text"},
-        {"rows", 'l', "N", 0, "In batch mode, print at most N rows; 0 for all (default: 50)"},
+        {"limit", 'l', "N", 0, "In batch mode, print at most N rows; 0 for all (default: 50)"},
         {0},
     };
     static const struct argp_child children[] = {{&filter_argp}, {0}};

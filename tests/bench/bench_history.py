@@ -67,7 +67,7 @@ def compare_top(daemon: Daemon, top: Cgroup, count: int, interval_ms: int, round
         "peer batch": partial(cpu_ms, [*peer, "--batch"], None, False),
     }
     if count <= 1000:
-        rivals["all rows"] = partial(cpu_ms, [*ours, "--rows", "0"], daemon, False)
+        rivals["all rows"] = partial(cpu_ms, [*ours, "--limit", "0"], daemon, False)
     cost = interleave(rivals, rounds)
     target = "1/3" if count >= 1000 else ""
     title = f"top, CPU for an update, {count} busy cgroups"

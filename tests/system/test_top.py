@@ -213,7 +213,7 @@ def test_throttling_and_pressure(daemon, tree, limited):
 
 
 def test_batch_tree_and_rows(daemon, slices):
-    text = daemon.ctl("top", "-d", "100ms", "--tree", "--sort", "name", "--rows", 4, f"{slices.path}*").stdout
+    text = daemon.ctl("top", "-d", "100ms", "--tree", "--sort", "path", "--limit", 4, f"{slices.path}*").stdout
     assert "5 cgroups" in text and list(*updates(text)) == [slices.path, "|-a.slice", "| `-idle.service", "`-b.slice"]
 
 

@@ -60,7 +60,7 @@ static void throttling_is_of_the_last_interval(void **state)
     figures_read(&model, "{\"timeNs\":2,\"cgroups\":[{\"id\":7,\"periods\":120,\"throttledPeriods\":95,"
                          "\"cpuSomeAvg10\":12.50}]}");
     assert_shows(&model, 7, "throttled", "25.0");
-    assert_shows(&model, 7, "cpu-pressure", "12.5");
+    assert_shows(&model, 7, "cpu-psi", "12.5");
     assert_shows(&model, 7, "memory", "-");
 }
 
