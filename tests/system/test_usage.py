@@ -40,7 +40,7 @@ def test_a_closed_stream_stays_closed_for_the_workload(daemon):
     daemon.ctl("stat", "-e", "cs", "--", "sh", "-c", "test ! -e /proc/$$/fd/0", preexec_fn=lambda: os.close(0))
 
 
-@pytest.mark.parametrize("column", ["path", "throttled", "memory", "read", "written", "cpu-psi", "memory-psi", "io-psi"])
+@pytest.mark.parametrize("column", "path throttled memory read written cpu-psi memory-psi io-psi".split())
 def test_top_and_context_name_columns_alike(daemon, column):
     daemon.ctl("context", "--sort", column, "--limit", 1, "/")
     daemon.ctl("top", "--sort", column, "--limit", 1, "--delay", "100ms", "/")
