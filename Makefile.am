@@ -15,7 +15,7 @@ ARFLAGS = cr
 AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections
 OWN_LIBS = libdaemon.a libcli.a libperfd.a
 LDADD = $(OWN_LIBS) $(DEPS_LIBS) -lopencsd_c_api -liberty -lm
-UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
+UNIT_LIBS = $(LDADD) -lcmocka
 
 noinst_LIBRARIES = $(OWN_LIBS)
 libperfd_a_SOURCES =

@@ -21,7 +21,6 @@ AC_ARG_VAR([PYTHON], [the Python that runs the tests])
 
 PKG_CHECK_MODULES([DEPS], [libevent_core libevent_extra libbpf >= 1.1 libsystemd libcgroup json-c inih sqlite3
   libtracefs libtraceevent libdw libelf libprotobuf-c zlib libopencsd ncursesw libcurl libseccomp])
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka is missing: make check needs it])])
 AC_CHECK_HEADERS([uthash.h perfmon/pfmlib.h libiberty/demangle.h], [],
   [AC_MSG_ERROR([a header is missing: run ./bootstrap packages])])
 

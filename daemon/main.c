@@ -77,7 +77,7 @@ static void parse_options(int argc, char **argv, struct options *options)
     static const struct argp_option table[] = {
         {"config", 'c', "FILE", 0, "Read FILE and FILE.d/*.conf, not " SETTINGS_DEFAULT_PATH},
         {"socket", OPTION_SOCKET, "PATH", 0, "Serve on PATH, not " VARLINK_DEFAULT_SOCKET},
-        {"state-dir", OPTION_STATE_DIR, "DIR", 0, "Keep history and profiles in DIR"},
+        {"state-dir", OPTION_STATE_DIR, "DIR", 0, "Keep the history in DIR"},
         {"events", 'e', "LIST", 0, "Count these events, in perf's syntax"},
         {"listen", OPTION_LISTEN, "ADDR:PORT", 0, "Serve /metrics over HTTP"},
         {"check-config", OPTION_CHECK, NULL, 0, "Check the configuration and exit"},

@@ -34,8 +34,7 @@ static int check_group(const char *name, struct reason *reason)
 
 static const struct config_key keys[] = {
     {"StateDirectory", CONFIG_STRING, offsetof(struct daemon_settings, state_directory), "/var/lib/perfd",
-     "Where history and continuous profiles are kept. Under systemd, another folder also needs "
-     "ReadWritePaths= in the unit."},
+     "Where the history is kept. Under systemd, another folder also needs ReadWritePaths= in the unit."},
     {"AdminGroup", CONFIG_STRING, offsetof(struct daemon_settings, admin_group), NULL,
      "A group, by name or number, whose members may do what root may: run jobs and profiles, pause and "
      "reload. That lets them see inside every process. They must also be in the group perfd, to connect.",
