@@ -88,6 +88,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case ARGP_KEY_ARG:
         return filter_add(options->parameters, "cgroups", argument);
+    case ARGP_KEY_END:
+        if (options->json && (options->sort || options->limit))
+            argp_error(state, "--json prints the daemon's reply as it is: it takes no --sort or --limit");
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }

@@ -55,3 +55,9 @@ def test_sorting_ignores_letter_case(daemon, command):
 def test_jobs_spell_cgroup_timeout_and_output_alike(daemon, tree, tmp_path, command):
     daemon.ctl(*command.split(), "--cgroup", tree.path, "--timeout", 50, "--output", tmp_path / "out")
     assert (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["counts", "context"])
+def test_json_refuses_what_only_a_table_can_do(tmp_path, command):
+    done = perfctl(tmp_path, command, "--json", "--limit", "1")
+    assert done.returncode == 2 and "--limit" in done.stderr
