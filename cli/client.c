@@ -1,6 +1,7 @@
 #include "cli/client.h"
 
 #include "lib/base/buffer.h"
+#include "lib/varlink/members.h"
 
 #define READ_MIN (256 << 10)
 
@@ -130,30 +131,25 @@ bool client_ready(struct client *client)
     return fill(client, MSG_DONTWAIT) || client->error;
 }
 
-static const char *string_member(struct json_object *object, const char *name)
-{
-    return json_object_get_string(json_object_object_get(object, name)) ?: "";
-}
-
 static int explain_error(const char *text, struct reason *reason)
 {
     AUTO(json_object_putp) struct json_object *reply = json_tokener_parse(text);
     struct json_object *parameters = json_object_object_get(reply, "parameters");
-    const char *error = string_member(reply, "error"), *message = string_member(parameters, "message");
+    const char *error = member_text(reply, "error"), *message = member_text(parameters, "message");
     if (!*error)
         return reason_set(reason, -EBADMSG, "the reply is not perfd's: is this the right socket?");
     if (*message) {
-        int number = json_object_get_int(json_object_object_get(parameters, "errno"));
+        int number = member_int(parameters, "errno");
         return reason_set(reason, number > 0 ? -number : -EIO, "%s", message);
     }
     if (strcmp(error, "org.varlink.service.PermissionDenied") == 0)
         return reason_set(reason, -EPERM, "no permission: use sudo, or join perfd's admin group");
     if (strcmp(error, "org.varlink.service.InvalidParameter") == 0)
         return reason_set(reason, -EINVAL, "perfd does not accept the parameter \"%s\"",
-                          string_member(parameters, "parameter"));
+                          member_text(parameters, "parameter"));
     if (strstr(error, "org.varlink.service.Method") || strstr(error, "org.varlink.service.Interface"))
         return reason_set(reason, -EOPNOTSUPP, "the running perfd lacks %s%s: restart it if it was upgraded",
-                          string_member(parameters, "interface"), string_member(parameters, "method"));
+                          member_text(parameters, "interface"), member_text(parameters, "method"));
     return reason_set(reason, -EIO, "%s %s", error,
                       json_object_to_json_string_ext(parameters, VARLINK_JSON_FLAGS));
 }

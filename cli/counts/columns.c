@@ -1,6 +1,7 @@
 #include "cli/counts/columns.h"
 
 #include "cli/counts/notes.h"
+#include "lib/varlink/members.h"
 
 static const struct {
     const char *title, *event, *divisor;

@@ -2,6 +2,7 @@
 
 #include "cli/counts/notes.h"
 #include "lib/varlink/cursor.h"
+#include "lib/varlink/members.h"
 
 struct reader {
     struct listing *listing;

@@ -3,11 +3,7 @@
 #include "cli/usage.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-
-const char *member_text(struct json_object *object, const char *name)
-{
-    return json_object_get_string(json_object_object_get(object, name)) ?: "";
-}
+#include "lib/varlink/members.h"
 
 double event_scale(struct json_object *event)
 {
@@ -39,7 +35,7 @@ static void describe(struct json_object *event, struct reason *note)
 
 void notes_add(struct json_object *events, struct buffer *out)
 {
-    size_t n_events = events ? json_object_array_length(events) : 0;
+    size_t n_events = list_length(events);
     for (size_t i = 0; i < n_events; i++) {
         struct reason note, next = {""};
         describe(json_object_array_get_idx(events, i), &note);

@@ -2,10 +2,8 @@
 #pragma once
 
 #include "lib/base/buffer.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
-
-/* A string member, or "". */
-const char *member_text(struct json_object *object, const char *name);
 
 /* What a count is multiplied by to give the event's unit. */
 double event_scale(struct json_object *event);

@@ -10,14 +10,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/varlink/members.h"
 
 #define OPTION_JSON 256
 #define LABEL "%-10s"
-
-static uint64_t number(struct json_object *object, const char *name)
-{
-    return json_object_get_uint64(json_object_object_get(object, name));
-}
 
 static void add_text(struct buffer *out, const char *text)
 {
@@ -29,20 +25,21 @@ static void add_counting(struct json_object *status, struct buffer *out)
     char since[64];
     struct tm date;
     strftime(since, sizeof since, "%F %T %Z",
-             localtime_r(&(time_t){number(status, "epoch") / NS_PER_S}, &date));
+             localtime_r(&(time_t){member_uint64(status, "epoch") / NS_PER_S}, &date));
     buffer_printf(out, LABEL "%s, pid %" PRIu64 ", up %s\n", "perfd", member_text(status, "version"),
-                  number(status, "pid"), units_duration((double)number(status, "uptimeNs")).text);
-    buffer_printf(out, LABEL "on %" PRIu64 " CPUs since %s%s%s\n", "counting", number(status, "cpus"), since,
-                  number(status, "adopted") ? ", across restarts" : "",
-                  number(status, "paused") ? "; hardware events are paused" : "");
+                  member_uint64(status, "pid"),
+                  units_duration((double)member_uint64(status, "uptimeNs")).text);
+    buffer_printf(out, LABEL "on %" PRIu64 " CPUs since %s%s%s\n", "counting", member_uint64(status, "cpus"),
+                  since, member_uint64(status, "adopted") ? ", across restarts" : "",
+                  member_uint64(status, "paused") ? "; hardware events are paused" : "");
     buffer_printf(out, LABEL "%" PRIu64 " of at most %" PRIu64 ", and %" PRIu64 " removed; v%" PRIu64 " at ",
-                  "cgroups", number(status, "cgroups"), number(status, "maxCgroups"),
-                  number(status, "removedCgroups"), number(status, "cgroupVersion"));
+                  "cgroups", member_uint64(status, "cgroups"), member_uint64(status, "maxCgroups"),
+                  member_uint64(status, "removedCgroups"), member_uint64(status, "cgroupVersion"));
     add_text(out, member_text(status, "mount"));
 
     buffer_printf(out, "\n" LABEL, "events");
     struct json_object *events = json_object_object_get(status, "events");
-    for (size_t i = 0, shown = 0; events && i < json_object_array_length(events); i++) {
+    for (size_t i = 0, shown = 0; i < list_length(events); i++) {
         struct json_object *event = json_object_array_get_idx(events, i);
         if (strcmp(member_text(event, "status"), "unsupported") == 0)
             continue;
@@ -54,13 +51,13 @@ static void add_counting(struct json_object *status, struct buffer *out)
 
 static void add_cost(struct json_object *status, struct buffer *out)
 {
-    double cpu_ns = (double)number(status, "cpuNs");
+    double cpu_ns = (double)member_uint64(status, "cpuNs");
     buffer_printf(out, LABEL "%s of CPU (%.3f%%), %s resident, %s in BPF maps\n", "cost",
-                  units_duration(cpu_ns).text, 100 * cpu_ns / (double)(number(status, "uptimeNs") + 1),
-                  units_size((double)number(status, "residentBytes")).text,
-                  units_size((double)number(status, "mapBytes")).text);
+                  units_duration(cpu_ns).text, 100 * cpu_ns / (double)(member_uint64(status, "uptimeNs") + 1),
+                  units_size((double)member_uint64(status, "residentBytes")).text,
+                  units_size((double)member_uint64(status, "mapBytes")).text);
     buffer_printf(out, LABEL "%" PRIu64 " connected, %" PRIu64 " dropped\n", "clients",
-                  number(status, "connections"), number(status, "droppedConnections"));
+                  member_uint64(status, "connections"), member_uint64(status, "droppedConnections"));
 }
 
 /* "fileBytes": 2048 reads "file 2.00 KiB". */
@@ -99,15 +96,15 @@ static void add_feature(const char *name, struct json_object *feature, struct bu
 
 static void add_warnings(struct json_object *status, struct buffer *out)
 {
-    if (number(status, "untrackedCgroups"))
+    if (member_uint64(status, "untrackedCgroups"))
         buffer_printf(out,
                       "Warning: %" PRIu64
                       " cgroups have no counts of their own, and their work is charged to the "
                       "nearest tracked ancestor. Raise MaxCgroups in perfd.conf.\n",
-                      number(status, "untrackedCgroups"));
-    if (number(status, "staleNs"))
+                      member_uint64(status, "untrackedCgroups"));
+    if (member_uint64(status, "staleNs"))
         buffer_printf(out, "The share of isolated CPUs is up to %s old.\n",
-                      units_duration((double)number(status, "staleNs")).text);
+                      units_duration((double)member_uint64(status, "staleNs")).text);
     notes_add(json_object_object_get(status, "events"), out);
 }
 

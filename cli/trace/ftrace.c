@@ -7,6 +7,7 @@
 #include "cli/trace/relay.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "lib/varlink/members.h"
 
 #define BAR_WIDTH 46
 
@@ -49,7 +50,7 @@ static void add_histogram(struct json_object *latency, struct buffer *out)
 {
     static const char bar[BAR_WIDTH + 1] = "##############################################";
     struct json_object *buckets = json_object_object_get(latency, "buckets");
-    uint64_t calls = relay_get(latency, "count");
+    uint64_t calls = member_uint64(latency, "count");
     if (calls == 0) {
         buffer_add_text(out, "No calls returned.\n");
         return;
@@ -57,16 +58,16 @@ static void add_histogram(struct json_object *latency, struct buffer *out)
     buffer_printf(out, "# %19s | %10s | %-*s |\n", "DURATION", "COUNT", BAR_WIDTH, "GRAPH");
     for (size_t i = 0; i < json_object_array_length(buckets); i++) {
         struct json_object *bucket = json_object_array_get_idx(buckets, i);
-        uint64_t count = relay_get(bucket, "count");
+        uint64_t count = member_uint64(bucket, "count");
         buffer_printf(out, "  %8s - %-8s | %10" PRIu64 " | %-*.*s |\n",
-                      units_duration((double)relay_get(bucket, "fromNs")).text,
-                      units_duration((double)relay_get(bucket, "toNs")).text, count, BAR_WIDTH,
+                      units_duration((double)member_uint64(bucket, "fromNs")).text,
+                      units_duration((double)member_uint64(bucket, "toNs")).text, count, BAR_WIDTH,
                       (int)howmany(count * BAR_WIDTH, calls), bar);
     }
     buffer_printf(out, "\n# %" PRIu64 " calls: min %s, avg %s, max %s\n", calls,
-                  units_duration((double)relay_get(latency, "minNs")).text,
-                  units_duration((double)relay_get(latency, "totalNs") / (double)calls).text,
-                  units_duration((double)relay_get(latency, "maxNs")).text);
+                  units_duration((double)member_uint64(latency, "minNs")).text,
+                  units_duration((double)member_uint64(latency, "totalNs") / (double)calls).text,
+                  units_duration((double)member_uint64(latency, "maxNs")).text);
 }
 
 static void report(struct json_object *reply, bool json, struct buffer *out)

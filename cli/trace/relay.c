@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/trace/lines.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 #define READ_SIZE (256U << 10)
@@ -137,7 +138,7 @@ static void finish_output(struct relay *relay, const struct relay_request *reque
 
 static void warn_of_loss(struct json_object *result)
 {
-    uint64_t lost = relay_get(result, "lost"), tasks = relay_get(result, "missedTasks");
+    uint64_t lost = member_uint64(result, "lost"), tasks = member_uint64(result, "missedTasks");
     if (lost)
         complain("the kernel dropped %" PRIu64 " records: trace less, or raise the buffer size with -m",
                  lost);
@@ -256,9 +257,4 @@ uint64_t relay_parse_size(const char *text, struct argp_state *state)
     if (bytes < 1024)
         argp_error(state, "a buffer of %s is too small: give at least 1K", text);
     return bytes;
-}
-
-uint64_t relay_get(struct json_object *object, const char *member)
-{
-    return json_object_get_uint64(json_object_object_get(object, member));
 }

@@ -30,5 +30,3 @@ void relay_add_words(struct relay_request *request, const char *member, const ch
 /* A number, perhaps with a fraction, of `unit_ns`; or a time with a unit of its own. */
 uint64_t relay_parse_time(const char *text, uint64_t unit_ns, struct argp_state *state);
 uint64_t relay_parse_size(const char *text, struct argp_state *state);
-
-uint64_t relay_get(struct json_object *object, const char *member);

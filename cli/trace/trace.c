@@ -6,6 +6,7 @@
 #include "cli/trace/relay.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 enum {
@@ -33,8 +34,8 @@ static const struct argp_child children[] = {
 
 static int by_total_time(const void *a, const void *b)
 {
-    uint64_t first = relay_get(*(struct json_object *const *)a, "totalNs");
-    uint64_t second = relay_get(*(struct json_object *const *)b, "totalNs");
+    uint64_t first = member_uint64(*(struct json_object *const *)a, "totalNs");
+    uint64_t second = member_uint64(*(struct json_object *const *)b, "totalNs");
     return (first < second) - (first > second);
 }
 
@@ -45,13 +46,13 @@ static void add_table(struct json_object *rows, struct buffer *out)
     uint64_t calls = 0, errors = 0, total_ns = 0;
     for (size_t i = 0; i < json_object_array_length(rows); i++) {
         struct json_object *row = json_object_array_get_idx(rows, i);
-        uint64_t count = relay_get(row, "calls"), ns = relay_get(row, "totalNs");
+        uint64_t count = member_uint64(row, "calls"), ns = member_uint64(row, "totalNs");
         buffer_printf(out, "%-24s %12" PRIu64 " %10" PRIu64 " %13.3f %11.4f %11.4f %11.4f\n",
-                      json_object_get_string(json_object_object_get(row, "name")), count,
-                      relay_get(row, "errors"), (double)ns / 1e6, (double)relay_get(row, "minNs") / 1e6,
-                      (double)ns / (double)count / 1e6, (double)relay_get(row, "maxNs") / 1e6);
+                      member_string(row, "name"), count, member_uint64(row, "errors"), (double)ns / 1e6,
+                      (double)member_uint64(row, "minNs") / 1e6, (double)ns / (double)count / 1e6,
+                      (double)member_uint64(row, "maxNs") / 1e6);
         calls += count;
-        errors += relay_get(row, "errors");
+        errors += member_uint64(row, "errors");
         total_ns += ns;
     }
     buffer_printf(out, "%-24s %12" PRIu64 " %10" PRIu64 " %13.3f\n", "total", calls, errors,
@@ -66,7 +67,7 @@ static void report(struct json_object *reply, bool json, struct buffer *out)
     json_object_array_sort(rows, by_total_time);
     if (json)
         buffer_printf(out, "{\"syscalls\":%s,\"lost\":%" PRIu64 "}\n",
-                      json_object_to_json_string_ext(rows, VARLINK_JSON_FLAGS), relay_get(reply, "lost"));
+                      json_object_to_json_string_ext(rows, VARLINK_JSON_FLAGS), member_uint64(reply, "lost"));
     else
         add_table(rows, out);
 }

@@ -7,6 +7,7 @@
 #include "daemon/names/names.h"
 #include "lib/base/clock.h"
 #include "lib/counts/json.h"
+#include "lib/varlink/members.h"
 
 #define SHARED_AGE_NS (100 * NS_PER_MS)
 #define FLUSH_BYTES (96 * 1024)
@@ -178,7 +179,7 @@ static bool write_reply(struct query *query)
 
 static int choose_events(const struct query *query, uint64_t *chosen, struct reason *reason)
 {
-    size_t n_wanted = query->events ? json_object_array_length(query->events) : 0;
+    size_t n_wanted = list_length(query->events);
     *chosen = n_wanted ? 0 : UINT64_MAX;
     for (size_t i = 0; i < n_wanted; i++) {
         const char *name = json_object_get_string(json_object_array_get_idx(query->events, i));
@@ -291,8 +292,8 @@ static void start(struct daemon *daemon, struct call *call, struct json_object *
     query->daemon = daemon;
     query->call = call;
     query->events = json_object_object_get(parameters, "events");
-    query->with_names = json_object_get_boolean(json_object_object_get(parameters, "names"));
-    query->changed_only = json_object_get_boolean(json_object_object_get(parameters, "changedOnly"));
+    query->with_names = member_flag(parameters, "names");
+    query->changed_only = member_flag(parameters, "changedOnly");
     query->overdue = true;
 
     struct reason reason;

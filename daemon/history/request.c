@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "lib/history/report_json.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 #define FLUSH_BYTES (96 << 10)
@@ -26,13 +27,13 @@ const char report_description[] =
 struct report_request *report_request_new(struct call *call, struct json_object *parameters)
 {
     struct json_object *until = json_object_object_get(parameters, "untilNs");
-    int64_t since_ns = json_object_get_int64(json_object_object_get(parameters, "sinceNs"));
+    int64_t since_ns = member_int64(parameters, "sinceNs");
     int64_t until_ns = until ? json_object_get_int64(until) : INT64_MAX;
     if (since_ns < 0 || until_ns < since_ns) {
         call_fail(call, -EINVAL, "the period must not begin before 1970, nor end before it begins");
         return NULL;
     }
-    const char *by = json_object_get_string(json_object_object_get(parameters, "by")) ?: "cgroup";
+    const char *by = member_string(parameters, "by") ?: "cgroup";
     AUTO(freep) struct report_request *request = calloc(1, sizeof *request);
     struct reason reason;
     int r = request ? names_filter_new(parameters, &request->filter, &reason)

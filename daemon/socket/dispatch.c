@@ -4,6 +4,7 @@
 #include "daemon/socket/internal.h"
 #include "lib/base/text.h"
 #include "lib/varlink/idl.h"
+#include "lib/varlink/members.h"
 
 struct served {
     const struct interface *interface;
@@ -98,7 +99,7 @@ static void get_info(struct call *call, struct json_object *parameters, void *co
 static void get_description(struct call *call, struct json_object *parameters, void *context)
 {
     const struct server *server = context;
-    const char *name = json_object_get_string(json_object_object_get(parameters, "interface"));
+    const char *name = member_string(parameters, "interface");
     const struct served *served = map_get(&server->interfaces, name, strlen(name));
     if (!served) {
         call_service_error(call, "InterfaceNotFound", "interface", name);

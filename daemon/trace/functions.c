@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/symbols/listings.h"
 #include "lib/trace/printer.h"
+#include "lib/varlink/members.h"
 
 /* The default for each CPU is an even share of the total, within bounds. */
 #define BUFFERS_DEFAULT (64U << 20)
@@ -282,18 +283,18 @@ static bool read_parameters(struct functions *functions, struct json_object *par
     for (size_t i = 0; i < LIST_COUNT; i++)
         if (!(functions->lists[i] = session_strings(parameters, members[i])))
             return false;
-    functions->latency.unit_ns = session_number(parameters, "latencyUnitNs");
+    functions->latency.unit_ns = member_uint64(parameters, "latencyUnitNs");
     functions->options = (struct printer_options){
         .layouts = &functions->layouts,
         .symbols = &functions->symbols,
         .roots = functions->lists[LIST_ROOTS],
         .muted = functions->lists[LIST_MUTED],
-        .max_depth = (int)MIN(session_number(parameters, "maxDepth"), INT_MAX),
-        .threshold_ns = session_number(parameters, "thresholdNs"),
-        .without_interrupts = session_flag(parameters, "withoutInterrupts"),
+        .max_depth = (int)MIN(member_uint64(parameters, "maxDepth"), INT_MAX),
+        .threshold_ns = member_uint64(parameters, "thresholdNs"),
+        .without_interrupts = member_flag(parameters, "withoutInterrupts"),
         .latency = functions->latency.unit_ns ? &functions->latency : NULL,
     };
-    const char *tracer = json_object_get_string(json_object_object_get(parameters, "tracer"));
+    const char *tracer = member_string(parameters, "tracer");
     return !tracer || (functions->tracer = strdup(tracer));
 }
 

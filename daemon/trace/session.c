@@ -5,6 +5,7 @@
 
 #include "daemon/engine/engine.h"
 #include "lib/base/basics.h"
+#include "lib/varlink/members.h"
 
 enum task {
     TASK_NONE,
@@ -208,13 +209,13 @@ void session_run(struct daemon *daemon, struct call *call, struct json_object *p
     *setup = (struct session_setup){
         .hierarchy_id = engine_hierarchy_id(daemon->engine),
         .client = call_peer(call)->pid,
-        .json = session_flag(parameters, "json"),
-        .buffer_bytes = session_number(parameters, "bufferBytes"),
+        .json = member_flag(parameters, "json"),
+        .buffer_bytes = member_uint64(parameters, "bufferBytes"),
         .source_fd = -1,
         .refresh_fd = -1,
     };
     AUTO(closep)
-    int output = call_take_fd(call, (unsigned)MIN(session_number(parameters, "outputFd"), INT_MAX));
+    int output = call_take_fd(call, (unsigned)MIN(member_uint64(parameters, "outputFd"), INT_MAX));
     bool usable = is_writing_end(output);
     struct session *session = usable ? malloc(sizeof *session) : NULL;
     if (!session) {
@@ -238,7 +239,7 @@ void session_run(struct daemon *daemon, struct call *call, struct json_object *p
 const char **session_strings(struct json_object *parameters, const char *member)
 {
     struct json_object *array = json_object_object_get(parameters, member);
-    size_t count = array ? json_object_array_length(array) : 0, size = (count + 1) * sizeof(char *);
+    size_t count = list_length(array), size = (count + 1) * sizeof(char *);
     for (size_t i = 0; i < count; i++)
         size += (size_t)json_object_get_string_len(json_object_array_get_idx(array, i)) + 1;
     const char **list = malloc(size);
@@ -251,16 +252,6 @@ const char **session_strings(struct json_object *parameters, const char *member)
     }
     list[count] = NULL;
     return list;
-}
-
-uint64_t session_number(struct json_object *parameters, const char *member)
-{
-    return json_object_get_uint64(json_object_object_get(parameters, member));
-}
-
-bool session_flag(struct json_object *parameters, const char *member)
-{
-    return json_object_get_boolean(json_object_object_get(parameters, member));
 }
 
 void session_put(struct json_object *object, const char *member, uint64_t value)

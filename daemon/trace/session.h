@@ -46,9 +46,4 @@ void session_run(struct daemon *daemon, struct call *call, struct json_object *p
 /* A copy of an array of strings, ending with NULL, in one allocation. Absent is empty; NULL is no memory. */
 const char **session_strings(struct json_object *parameters, const char *member);
 
-/* 0 if it is absent or negative. */
-uint64_t session_number(struct json_object *parameters, const char *member);
-
-bool session_flag(struct json_object *parameters, const char *member);
-
 void session_put(struct json_object *object, const char *member, uint64_t value);

@@ -12,6 +12,7 @@
 #include "lib/trace/syscall_print.h"
 
 #include "bpf/syscalls.skel.h"
+#include "lib/varlink/members.h"
 
 #define RING_DEFAULT (8U << 20)
 #define RING_MIN (64U << 10)
@@ -246,9 +247,9 @@ void syscalls_run(struct call *call, struct json_object *parameters, void *daemo
         call_fail(call, -ENOMEM, "%m");
         return;
     }
-    syscalls->summary = session_flag(parameters, "summary");
-    syscalls->stream = !syscalls->summary || session_flag(parameters, "stream");
-    syscalls->failures_only = session_flag(parameters, "failuresOnly");
-    syscalls->min_duration_ns = session_number(parameters, "minDurationNs");
+    syscalls->summary = member_flag(parameters, "summary");
+    syscalls->stream = !syscalls->summary || member_flag(parameters, "stream");
+    syscalls->failures_only = member_flag(parameters, "failuresOnly");
+    syscalls->min_duration_ns = member_uint64(parameters, "minDurationNs");
     session_run(daemon, call, parameters, &tracer, &syscalls->setup);
 }
