@@ -1,4 +1,5 @@
-/* The commands that are built into perfctl. Those with heavy libraries are programs of their own in libexec/.
+/*
+ * The commands that are built into perfctl. Those with heavy libraries are programs of their own in libexec/.
  */
 #pragma once
 

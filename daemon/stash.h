@@ -4,7 +4,8 @@
 #include "daemon/daemon.h"
 #include "lib/base/buffer.h"
 
-/* Returns the fd, and appends what the last process left. Negative without systemd. For a feature's `start`.
+/*
+ * Returns the fd, and appends what the last process left. Negative without systemd. For a feature's `start`.
  */
 int stash_open(struct daemon *daemon, const char *name, struct buffer *left);
 

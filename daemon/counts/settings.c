@@ -37,40 +37,34 @@ static int check_pattern(const char *value, struct reason *reason)
 }
 
 #define AT(member) offsetof(struct counting_settings, member)
+#define EVENTS_MAX_TEXT TEXT_OF(SNAPSHOT_EVENTS_MAX)
 
 static const struct config_key keys[] = {
     {"Events", CONFIG_JOINED, AT(events), NULL,
-     "The events to count for every cgroup, in perf's syntax: at most " TEXT_OF(
-         SNAPSHOT_EVENTS_MAX) ". The word "
-                              "\"default\" stands for what is counted when this is empty: cpu-time, "
-                              "cpu-clock, context-switches, "
-                              "cpu-migrations, page-faults, minor-faults and major-faults, and as many of "
-                              "cycles, instructions, "
-                              "cache-misses and branch-misses as the PMU counts at once. So \"default, "
-                              "runqueue-wait\" adds one event.",
+     "The events to count for every cgroup, in perf's syntax: at most " EVENTS_MAX_TEXT ". "
+     "The word \"default\" stands for what is counted when this is empty: cpu-time, cpu-clock, "
+     "context-switches, cpu-migrations, page-faults, minor-faults and major-faults, and as many of cycles, "
+     "instructions, cache-misses and branch-misses as the PMU counts at once. So \"default, "
+     "runqueue-wait\" adds one event.",
      .check = check_events},
     {"CadvisorFile", CONFIG_STRING, AT(cadvisor_file), NULL,
      "A file of perf events in cAdvisor's format. They are counted beside Events, or beside the defaults.",
      .check = check_cadvisor_file},
     {"Include", CONFIG_LIST, AT(include), NULL,
-     "List only the cgroups whose path matches one of these globs, with their descendants. Others still add "
-     "to "
-     "their ancestors' totals.",
+     "List only the cgroups whose path matches one of these globs, with their descendants. Others still "
+     "add to their ancestors' totals.",
      .check = check_pattern},
     {"Exclude", CONFIG_LIST, AT(exclude), NULL,
      "Do not list the cgroups whose path matches one of these globs, nor their descendants. They still add "
-     "to "
-     "their ancestors' totals.",
+     "to their ancestors' totals.",
      .check = check_pattern},
     {"Hierarchy", CONFIG_STRING, AT(hierarchy), NULL,
-     "The cgroup hierarchy to count: v2, or a v1 controller or name. When empty: v2 wherever it is mounted, "
-     "else "
-     "systemd, else perf_event. A change needs a restart, and begins a new epoch.",
+     "The cgroup hierarchy to count: v2, or a v1 controller or name. When empty: v2 wherever it is "
+     "mounted, else systemd, else perf_event. A change needs a restart, and begins a new epoch.",
      .check = check_hierarchy},
     {"MaxCgroups", CONFIG_NUMBER, AT(max_cgroups), TEXT_OF(ENGINE_MAX_CGROUPS),
      "How many cgroups have counts of their own. The work of any further one is charged to its nearest "
-     "tracked "
-     "ancestor, and perfctl status says so. A change needs a restart, and begins a new epoch.",
+     "tracked ancestor, and perfctl status says so. A change needs a restart, and begins a new epoch.",
      .min = 16, .max = 1 << 20},
     {"MaxRemoved", CONFIG_NUMBER, AT(max_removed), TEXT_OF(ENGINE_MAX_REMOVED),
      "How many removed cgroups stay listed with their final counts. Those of older ones remain in their "

@@ -1,4 +1,5 @@
-/* One client's socket. Its events are edge-triggered, so a client that has only stopped writing stays quiet.
+/*
+ * One client's socket. Its events are edge-triggered, so a client that has only stopped writing stays quiet.
  */
 
 #include <assert.h>
@@ -190,7 +191,8 @@ static void serve(struct connection *connection)
     }
 }
 
-/* Only a close cancels a call: socat and its kind shut down their writing side, and still wait for replies.
+/*
+ * Only a close cancels a call: socat and its kind shut down their writing side, and still wait for replies.
  */
 static bool client_left(const struct connection *connection)
 {

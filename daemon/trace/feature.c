@@ -19,8 +19,8 @@ static const char description[] =
     "  -> (" JOB_REPLY_FIELDS ", lost: ?int, missedTasks: ?int, syscalls: ?[]Syscall)\n"
     "method Functions(" SESSION_PARAMETERS ", tracer: ?string, functions: ?[]string,\n"
     "  exceptFunctions: ?[]string, graphFunctions: ?[]string, exceptGraphFunctions: ?[]string,\n"
-    "  tracepoints: ?[]string, maxDepth: ?int, thresholdNs: ?int, withoutInterrupts: ?bool, latencyUnitNs: "
-    "?int)\n"
+    "  tracepoints: ?[]string, maxDepth: ?int, thresholdNs: ?int, withoutInterrupts: ?bool,\n"
+    "  latencyUnitNs: ?int)\n"
     "  -> (" JOB_REPLY_FIELDS ", lost: ?int, latency: ?Latency)\n"
     "method ListFunctions(globs: ?[]string) -> (functions: []string)\n";
 

@@ -1,4 +1,5 @@
-/* Growing output for the hot paths. A failed allocation sticks, so callers check `failed` once, at the end.
+/*
+ * Growing output for the hot paths. A failed allocation sticks, so callers check `failed` once, at the end.
  */
 #pragma once
 

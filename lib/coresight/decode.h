@@ -17,7 +17,8 @@ struct decode_totals {
     uint64_t gaps[GAP_COUNT]; /* one with two causes counts twice */
 };
 
-/* `reason` is set unless the error is -ENOMEM or a hook's. The recording's own damage is left to the caller.
+/*
+ * `reason` is set unless the error is -ENOMEM or a hook's. The recording's own damage is left to the caller.
  */
 int decode(struct recording *recording, const struct decode_hooks *hooks, struct decode_totals *totals,
            struct reason *reason);

@@ -159,7 +159,8 @@ static void assign(struct fragment *fragment, const struct unit *unit)
     fragment->unit = unit;
 }
 
-/* Frames name their unit. Other trace is from the AUX record's CPU, or from queue 0 if the record has none.
+/*
+ * Frames name their unit. Other trace is from the AUX record's CPU, or from queue 0 if the record has none.
  */
 static int split(struct fragments *fragments, struct reason *reason)
 {

@@ -218,7 +218,8 @@ static ocsd_datapath_resp_t take_element(const void *context, ocsd_trc_index_t i
     return OCSD_RESP_CONT;
 }
 
-/* The library reads the code after a timestamp before it reports that timestamp: too late to choose the maps.
+/*
+ * The library reads the code after a timestamp before it reports that timestamp: too late to choose the maps.
  */
 static void watch_packet(const void *context, ocsd_datapath_op_t operation, ocsd_trc_index_t index,
                          const void *packet, uint32_t size, const uint8_t *bytes)

@@ -58,7 +58,8 @@ struct recording {
     struct reason damage_reason;
 };
 
-/* `fd` stays the caller's. Damage among the records does not fail this, so that what precedes it is decoded.
+/*
+ * `fd` stays the caller's. Damage among the records does not fail this, so that what precedes it is decoded.
  */
 int recording_open(int fd, const struct recording_options *options, struct recording **opened,
                    struct reason *reason);

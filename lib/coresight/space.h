@@ -25,6 +25,7 @@ void space_inherit(struct space *space, const struct space *parent, uint64_t sta
 /* Call once, after the last addition. */
 void space_sort(struct space *space);
 
-/* The newest mapping of the address up to `stamp`, own or inherited; else the oldest one to come; else NULL.
+/*
+ * The newest mapping of the address up to `stamp`, own or inherited; else the oldest one to come; else NULL.
  */
 struct space_answer space_find(const struct space *space, uint64_t address, uint64_t stamp);

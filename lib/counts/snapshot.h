@@ -42,7 +42,8 @@ struct snapshot_event {
     uint64_t enabled_ns, running_ns; /* summed over CPUs; both 0 for an event that cannot be multiplexed */
     uint64_t idle;                   /* counted while CPUs were idle, and in no cgroup */
     uint64_t host;
-    /* 0, or where a row's arrays hold the ns for which the event was counting, and next those for which not.
+    /*
+     * 0, or where a row's arrays hold the ns for which the event was counting, and next those for which not.
      */
     unsigned coverage_index;
 };

@@ -30,10 +30,9 @@ static void store_events(struct appender *appender)
     for (size_t e = 0; e < appender->census->n_events; e++) {
         const struct snapshot_event *event = &appender->census->events[e];
         db_run(db,
-               "INSERT INTO events VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (name) DO "
-               "UPDATE SET"
-               " unit = ?2, scale = ?3, position = ?4, generation = ?5, host = ?6, enabled_ns = ?7, "
-               "running_ns = ?8",
+               "INSERT INTO events VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
+               " ON CONFLICT (name) DO UPDATE SET unit = ?2, scale = ?3, position = ?4, generation = ?5,"
+               " host = ?6, enabled_ns = ?7, running_ns = ?8",
                "ttdiiiii", event->name, event->unit, event->scale, (uint64_t)e + 1, event->generation,
                event->host, event->enabled_ns, event->running_ns);
         appender->event_ids[e] = db_run(db, "SELECT id FROM events WHERE name = ?", "t", event->name);

@@ -16,7 +16,8 @@
 
 #define SERIES_COLUMNS "path, unit, slice, namespace, pod, pod_uid, container, container_id"
 
-/* Whether the file has no tables yet. Fails for one that is not a history, or with -EPROTO for a newer one.
+/*
+ * Whether the file has no tables yet. Fails for one that is not a history, or with -EPROTO for a newer one.
  */
 bool schema_is_absent(struct db *db);
 

@@ -1,4 +1,5 @@
-/* The history file in a state folder. It is open only during a call. Calls block; use one thread at a time.
+/*
+ * The history file in a state folder. It is open only during a call. Calls block; use one thread at a time.
  */
 #pragma once
 

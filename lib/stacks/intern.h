@@ -1,4 +1,5 @@
-/* Numbers byte strings in the order of their arrival. Far smaller than a map: about 12 bytes beside each key.
+/*
+ * Numbers byte strings in the order of their arrival. Far smaller than a map: about 12 bytes beside each key.
  */
 #pragma once
 

@@ -69,7 +69,8 @@ int stacks_push(struct stacks *stacks, int caller, int frame);
 /* -EOVERFLOW if the profile's total would pass INT64_MAX. */
 int stacks_add(struct stacks *stacks, int stack, int labels, uint64_t weight);
 
-/* Adds all samples of `from`, and leaves the info alone. `keep` may be NULL; it is asked once per label set.
+/*
+ * Adds all samples of `from`, and leaves the info alone. `keep` may be NULL; it is asked once per label set.
  */
 int stacks_merge(struct stacks *into, const struct stacks *from,
                  bool (*keep)(const struct label *labels, size_t count, void *context), void *context);
