@@ -212,6 +212,19 @@ class Daemon:
     def connect(self) -> Connection:
         return Connection(self.socket)
 
+    def connect_as(self, uid: int, gid: int, groups: Sequence[int] = ()) -> Connection:
+        """The peer's credentials are those of the moment of connecting."""
+        own_gid, own_groups = os.getegid(), os.getgroups()
+        try:
+            os.setgroups(groups)
+            os.setegid(gid)
+            os.seteuid(uid)
+            return self.connect()
+        finally:
+            os.seteuid(0)
+            os.setegid(own_gid)
+            os.setgroups(own_groups)
+
     def call(self, method: str, **parameters: Any) -> Json:
         with self.connect() as connection:
             return connection.call(method, **parameters)

@@ -28,16 +28,7 @@ FOR_READERS = {INFO, "org.varlink.service.GetInterfaceDescription", "io.perfd.Ge
 def connect_as(daemon, uid=USER, groups=(READERS,)):
     """READERS stands in for the group perfd, which a test machine need not have."""
     os.chown(daemon.socket, 0, READERS)
-    own_groups, own_gid = os.getgroups(), os.getegid()
-    try:
-        os.setgroups(groups)
-        os.setegid(uid)
-        os.seteuid(uid)
-        return daemon.connect()
-    finally:
-        os.seteuid(0)
-        os.setegid(own_gid)
-        os.setgroups(own_groups)
+    return daemon.connect_as(uid, uid, groups)
 
 
 def error_of(connection):

@@ -156,31 +156,21 @@ def test_the_output_must_be_a_pipe(daemon, tree, tmp_path):
             connection.receive()
 
 
-def connect_as(daemon, group):
-    os.setegid(group)
-    os.seteuid(65534)
-    try:
-        return daemon.connect()
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-
-
 def test_only_root_and_the_admin_group_may_trace(start_daemon, tree):
-    members, admins, outsiders = 64001, 64002, 64003
+    user, members, admins, outsiders = 65534, 64001, 64002, 64003
     daemon = start_daemon(config=f"[Daemon]\nAdminGroup={admins}\n")
     os.chown(daemon.socket, 0, members)
     with pytest.raises(PermissionError):
-        connect_as(daemon, outsiders)
+        daemon.connect_as(user, outsiders)
     job = {"job": {"cgroups": [{"path": tree.path}]}, "outputFd": 0}
     for method, parameters in ("Syscalls", job), ("Functions", job), ("ListFunctions", {}):
-        with connect_as(daemon, members) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
+        with daemon.connect_as(user, members) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
             next(connection.stream(f"io.perfd.Trace.{method}", **parameters))
 
     os.chown(daemon.socket, 0, admins)
     reading, writing = os.pipe()
     for method, parameters in ("Syscalls", job), ("Functions", {**job, "tracepoints": [GETPPID]}):
-        with connect_as(daemon, admins) as connection:
+        with daemon.connect_as(user, admins) as connection:
             connection.send(f"io.perfd.Trace.{method}", parameters, [writing], more=True)
             assert "ready" in connection.receive()["parameters"]
     os.close(reading)
