@@ -8,7 +8,6 @@
 
 #define CPULIST_MAX 8192
 #define CPULIST_ONLINE "/sys/devices/system/cpu/online"
-#define CPULIST_POSSIBLE "/sys/devices/system/cpu/possible"
 
 struct cpulist {
     uint64_t bits[CPULIST_MAX / 64];

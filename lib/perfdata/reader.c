@@ -78,11 +78,6 @@ void perfdata_cursor_free(struct perfdata_cursor *cursor)
     free(cursor);
 }
 
-void perfdata_cursor_seek(struct perfdata_cursor *cursor, uint64_t offset)
-{
-    cursor->offset = offset;
-}
-
 static uint64_t readable_end(const struct perfdata_reader *reader)
 {
     return MIN(reader->data.offset + reader->data.size, reader->file_size);
@@ -379,11 +374,6 @@ const struct perfdata_event *perfdata_reader_events(const struct perfdata_reader
 {
     *n_events = reader->n_events;
     return reader->events;
-}
-
-struct perfdata_section perfdata_reader_data(const struct perfdata_reader *reader)
-{
-    return reader->data;
 }
 
 struct perfdata_section perfdata_reader_feature(const struct perfdata_reader *reader,

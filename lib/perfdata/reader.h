@@ -22,9 +22,6 @@ DEFINE_CLEANUP(struct perfdata_reader *, perfdata_reader_free)
 /* There is at least one. Attrs are cut or padded with zeros to the size that we know. */
 const struct perfdata_event *perfdata_reader_events(const struct perfdata_reader *reader, size_t *n_events);
 
-/* Where the records are. */
-struct perfdata_section perfdata_reader_data(const struct perfdata_reader *reader);
-
 /* Where a feature is; the size is 0 if the file lacks it. */
 struct perfdata_section perfdata_reader_feature(const struct perfdata_reader *reader,
                                                 enum perfdata_feature feature);
@@ -54,6 +51,3 @@ DEFINE_CLEANUP(struct perfdata_cursor *, perfdata_cursor_free)
 
 /* Returns 1 and the next record in file order, 0 at the end, or an error. Payloads are skipped unread. */
 int perfdata_cursor_next(struct perfdata_cursor *cursor, struct perfdata_item *item, struct reason *reason);
-
-/* Goes to an item's offset, or to that of the data. */
-void perfdata_cursor_seek(struct perfdata_cursor *cursor, uint64_t offset);

@@ -106,8 +106,3 @@ const struct symbol *symtab_find(const struct symtab *table, uint64_t address)
     }
     return NULL;
 }
-
-size_t symtab_bytes(const struct symtab *table)
-{
-    return table->n_symbols * sizeof *table->symbols + table->names.size;
-}

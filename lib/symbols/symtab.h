@@ -39,5 +39,3 @@ static inline const char *symtab_name(const struct symtab *table, const struct s
 {
     return table->names.data + symbol->name;
 }
-
-size_t symtab_bytes(const struct symtab *table);
