@@ -8,6 +8,7 @@
 #include "cli/usage.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/varlink/members.h"
 
 #define COLUMN_WIDTH 10
 
@@ -136,7 +137,7 @@ static int print_table(const struct options *options, const char *reply)
 {
     AUTO(json_object_putp) struct json_object *root = json_tokener_parse(reply);
     struct json_object *cgroups = json_object_object_get(root, "cgroups");
-    size_t n_rows = cgroups ? json_object_array_length(cgroups) : 0;
+    size_t n_rows = list_length(cgroups);
     AUTO(freep) struct row *rows = calloc(n_rows + 1, sizeof *rows);
     if (!cgroups || !rows)
         return complain("out of memory");

@@ -6,6 +6,7 @@
 #include "cli/filter.h"
 #include "cli/usage.h"
 #include "lib/base/text.h"
+#include "lib/varlink/members.h"
 
 #define NAME_WIDTH 42
 
@@ -57,11 +58,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
 }
 
-static const char *text_of(struct json_object *object, const char *member)
-{
-    return json_object_get_string(json_object_object_get(object, member));
-}
-
 static void add(struct buffer *out, const char *before, const char *text, const char *after)
 {
     if (!text)
@@ -74,11 +70,11 @@ static void add(struct buffer *out, const char *before, const char *text, const 
 static void show_event(struct buffer *out, struct json_object *event)
 {
     size_t start = out->size;
-    add(out, "  ", text_of(event, "name"), "");
-    add(out, " or ", text_of(event, "alias"), "");
-    add(out, " (", text_of(event, "unit"), ")");
-    const char *unavailable = text_of(event, "unavailable"),
-               *about = unavailable ?: text_of(event, "description");
+    add(out, "  ", member_string(event, "name"), "");
+    add(out, " or ", member_string(event, "alias"), "");
+    add(out, " (", member_string(event, "unit"), ")");
+    const char *unavailable = member_string(event, "unavailable"),
+               *about = unavailable ?: member_string(event, "description");
     if (about)
         buffer_printf(out, "%*s", MAX(NAME_WIDTH - (int)(out->size - start), 2), "");
     add(out, unavailable ? "unavailable: " : "", about, "");
@@ -91,12 +87,12 @@ static void show_kind(struct buffer *out, struct json_object *events, size_t kin
     const char *why = NULL;
     for (size_t i = 0; i < json_object_array_length(events); i++) {
         struct json_object *event = json_object_array_get_idx(events, i);
-        if (strcmp(text_of(event, "kind"), kinds[kind].name) != 0)
+        if (strcmp(member_string(event, "kind"), kinds[kind].name) != 0)
             continue;
         if (shown + left_out == 0)
             buffer_printf(out, "%s%s:\n", out->size ? "\n" : "", kinds[kind].title);
-        if (!all && text_of(event, "unavailable")) {
-            why = text_of(event, "unavailable");
+        if (!all && member_string(event, "unavailable")) {
+            why = member_string(event, "unavailable");
             left_out++;
             continue;
         }
@@ -112,27 +108,26 @@ static void show_kind(struct buffer *out, struct json_object *events, size_t kin
 static void show_resolved(struct buffer *out, struct json_object *events, size_t index)
 {
     struct json_object *event = json_object_array_get_idx(events, index);
-    size_t leader = json_object_get_uint64(json_object_object_get(event, "leader"));
-    add(out, "", text_of(event, "name"), "");
-    add(out, ", in ", text_of(event, "unit"), "");
-    if (json_object_get_double(json_object_object_get(event, "scale")) != 1)
-        add(out, ", scaled by ", text_of(event, "scale"), "");
+    size_t leader = member_uint64(event, "leader");
+    add(out, "", member_string(event, "name"), "");
+    add(out, ", in ", member_string(event, "unit"), "");
+    if (member_double(event, "scale") != 1)
+        add(out, ", scaled by ", member_string(event, "scale"), "");
     if (leader != index)
-        add(out, ", grouped with ", text_of(json_object_array_get_idx(events, leader), "name"), "");
-    buffer_add_text(
-        out, json_object_get_boolean(json_object_object_get(event, "hostWide")) ? ", for the host\n" : "\n");
-    add(out, "  unavailable: ", text_of(event, "unavailable"), "\n");
+        add(out, ", grouped with ", member_string(json_object_array_get_idx(events, leader), "name"), "");
+    buffer_add_text(out, member_flag(event, "hostWide") ? ", for the host\n" : "\n");
+    add(out, "  unavailable: ", member_string(event, "unavailable"), "\n");
 
     struct json_object *pmus = json_object_object_get(event, "pmus");
     for (size_t i = 0; i < json_object_array_length(pmus); i++) {
         struct json_object *pmu = json_object_array_get_idx(pmus, i);
-        add(out, "  ", text_of(pmu, "name"), ":");
+        add(out, "  ", member_string(pmu, "name"), ":");
         json_object_object_foreach (json_object_object_get(pmu, "attr"), field, value) {
             add(out, " ", field, "=");
             add(out, "", json_object_get_string(value), "");
         }
         struct json_object *cpus = json_object_object_get(pmu, "cpus");
-        for (size_t j = 0; cpus && j < json_object_array_length(cpus); j++)
+        for (size_t j = 0; j < list_length(cpus); j++)
             add(out, j ? "," : " on CPUs ", json_object_get_string(json_object_array_get_idx(cpus, j)), "");
         buffer_add_char(out, '\n');
     }
@@ -171,7 +166,7 @@ int command_list(int argc, char **argv)
         show_resolved(&out, events, i);
     for (size_t kind = 0; !options.resolve && kind < ARRAY_SIZE(kinds); kind++)
         show_kind(&out, events, kind, options.all);
-    add(&out, "\nNo tracepoints: ", text_of(reply, "noTracepoints"), "\n");
-    add(&out, "\nNo vendor events: ", text_of(reply, "noVendorEvents"), "\n");
+    add(&out, "\nNo tracepoints: ", member_string(reply, "noTracepoints"), "\n");
+    add(&out, "\nNo vendor events: ", member_string(reply, "noVendorEvents"), "\n");
     return print_output(&out) ?: json_object_array_length(events) > 0 ? 0 : complain("no event matches");
 }

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/events/catalog.h"
 #include "lib/events/resolve.h"
+#include "lib/varlink/members.h"
 
 #define PATTERNS_MAX 64
 
@@ -48,21 +49,16 @@ static void begin_item(struct buffer *out, const char *name)
     text_add_json_bytes(out, name, strlen(name));
 }
 
-static size_t list_size(struct json_object *list)
-{
-    return list ? json_object_array_length(list) : 0;
-}
-
 static bool is_wanted(struct json_object *patterns, const struct catalog_entry *entry)
 {
-    for (size_t i = 0; i < list_size(patterns); i++) {
+    for (size_t i = 0; i < list_length(patterns); i++) {
         const char *pattern = json_object_get_string(json_object_array_get_idx(patterns, i));
         const char *names[] = {entry->name, entry->alias ?: entry->name};
         for (size_t j = 0; j < ARRAY_SIZE(names); j++)
             if (strcasestr(names[j], pattern) || fnmatch(pattern, names[j], FNM_CASEFOLD) == 0)
                 return true;
     }
-    return list_size(patterns) == 0;
+    return list_length(patterns) == 0;
 }
 
 /* Only the kernel knows which of the generic events a PMU has. One kind of core is enough. */
@@ -109,7 +105,7 @@ static int add_entry(void *context, const struct catalog_entry *entry)
 static unsigned wanted_kinds(struct json_object *names)
 {
     unsigned kinds = 0;
-    for (size_t i = 0; i < list_size(names); i++)
+    for (size_t i = 0; i < list_length(names); i++)
         for (unsigned kind = 0; kind < CATALOG_KINDS; kind++)
             if (strcmp(json_object_get_string(json_object_array_get_idx(names, i)),
                        catalog_kind_names[kind]) == 0)
@@ -120,7 +116,7 @@ static unsigned wanted_kinds(struct json_object *names)
 static int run_list(void *state, struct buffer *reply, struct reason *reason)
 {
     struct inquiry *inquiry = state;
-    if (list_size(json_object_object_get(inquiry->parameters, "patterns")) > PATTERNS_MAX)
+    if (list_length(json_object_object_get(inquiry->parameters, "patterns")) > PATTERNS_MAX)
         return reason_set(reason, -E2BIG, "a request can have at most %d patterns", PATTERNS_MAX);
     struct host *host = &inquiry->host;
     host->devices = HOST_DEVICES;
@@ -176,8 +172,7 @@ static int run_resolve(void *state, struct buffer *reply, struct reason *reason)
 {
     struct inquiry *inquiry = state;
     AUTO(evlist_release) struct evlist list = {0};
-    int r = evlist_parse(&list, json_object_get_string(json_object_object_get(inquiry->parameters, "events")),
-                         reason);
+    int r = evlist_parse(&list, member_string(inquiry->parameters, "events"), reason);
     if (r < 0)
         return r;
     buffer_add_text(reply, "{\"events\":[");

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 /* What a count is multiplied by to give the event's unit. */

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/varlink/members.h"
 
 struct run {
     const struct job_request *request;
@@ -111,8 +112,8 @@ static int handle_reply(struct run *run, const char *text, size_t size)
     AUTO(json_object_putp) struct json_object *reply = json_tokener_parse(text);
     if (!reply)
         return -complain("cannot understand perfd's reply");
-    const char *message = json_object_get_string(json_object_object_get(reply, "message"));
-    const char *ended = json_object_get_string(json_object_object_get(reply, "ended"));
+    const char *message = member_string(reply, "message");
+    const char *ended = member_string(reply, "ended");
     if (message)
         print_message(message);
     r = request->reply ? request->reply(request->context, reply) : 0;

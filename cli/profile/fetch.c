@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/stacks/pprof.h"
+#include "lib/varlink/members.h"
 
 #define FILE_BYTES_MAX (1u << 30)
 
@@ -65,11 +66,6 @@ struct live {
     struct json_object *last; /* the last reply */
 };
 
-static uint64_t number_in(struct json_object *reply, const char *name)
-{
-    return json_object_get_uint64(json_object_object_get(reply, name));
-}
-
 static int on_reply(void *context, struct json_object *reply)
 {
     struct live *live = context;
@@ -86,7 +82,7 @@ static int on_reply(void *context, struct json_object *reply)
     if (live->options->job.timeout_ns)
         fprintf(stderr, " of %.0f", (double)live->options->job.timeout_ns / (double)NS_PER_S);
     /* The cursor goes back, so that whatever the workload prints replaces this line. */
-    fprintf(stderr, ", %" PRIu64 " samples. Ctrl-C ends it early.\r", number_in(reply, "samples"));
+    fprintf(stderr, ", %" PRIu64 " samples. Ctrl-C ends it early.\r", member_uint64(reply, "samples"));
     return 0;
 }
 
@@ -177,14 +173,14 @@ int fetch_live(struct profile_options *options, struct fetched *fetched)
     AUTO(json_object_putp) struct json_object *last = live.last;
     if (!outcome.completed || !last)
         return 0;
-    if (number_in(last, "lost"))
+    if (member_uint64(last, "lost"))
         complain("%" PRIu64 " samples were lost for want of room, and %" PRIu64 " taken",
-                 number_in(last, "lost"), number_in(last, "samples"));
+                 member_uint64(last, "lost"), member_uint64(last, "samples"));
     if (options->verbose)
         fprintf(stderr,
                 "%" PRIu64 " samples took %.1f ms in the kernel, and perfd finished %" PRIu64 " of them.\n",
-                number_in(last, "samples"), (double)number_in(last, "kernelNs") / (double)NS_PER_MS,
-                number_in(last, "stalled"));
+                member_uint64(last, "samples"), (double)member_uint64(last, "kernelNs") / (double)NS_PER_MS,
+                member_uint64(last, "stalled"));
 
     int r = read_inbox(inbox, &fetched->profile);
     if (r == 0 && options->baseline == BASELINE_CGROUP)

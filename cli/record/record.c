@@ -8,6 +8,7 @@
 #include "cli/record/files.h"
 #include "cli/record/options.h"
 #include "lib/base/text.h"
+#include "lib/varlink/members.h"
 
 struct session {
     const struct record_options *options;
@@ -71,17 +72,13 @@ static int on_reply(void *context, struct json_object *reply)
     return r;
 }
 
-static uint64_t number(struct json_object *summary, const char *name)
-{
-    return json_object_get_uint64(json_object_object_get(summary, name));
-}
-
 static void report(const struct session *session)
 {
     struct json_object *summary = session->summary;
-    uint64_t samples = number(summary, "samples"), lost = number(summary, "lost");
+    uint64_t samples = member_uint64(summary, "samples"), lost = member_uint64(summary, "lost");
     char size[64], rest[64];
-    snprintf(size, sizeof size, "Captured and wrote %.3f MB", (double)number(summary, "bytes") / (1 << 20));
+    snprintf(size, sizeof size, "Captured and wrote %.3f MB",
+             (double)member_uint64(summary, "bytes") / (1 << 20));
     snprintf(rest, sizeof rest, "%s (%" PRIu64 " samples)",
              session->options->switches_files ? ".<timestamp>" : "", samples);
     announce(session, size, session->files->path, rest);
@@ -89,10 +86,10 @@ static void report(const struct session *session)
     if (lost)
         complain("lost %" PRIu64 " samples (%.2f%%): raise -m, sample less often, or write to a faster place",
                  lost, 100.0 * (double)lost / (double)(samples + lost));
-    if (number(summary, "throttles"))
+    if (member_uint64(summary, "throttles"))
         complain("the kernel paused sampling %" PRIu64 " times, as it came too fast: lower -F or raise -c",
-                 number(summary, "throttles"));
-    if (number(summary, "traceGaps") || number(summary, "lostTraceBytes"))
+                 member_uint64(summary, "throttles"));
+    if (member_uint64(summary, "traceGaps") || member_uint64(summary, "lostTraceBytes"))
         complain("the trace has gaps, where its buffer was full: raise it with -m ,PAGES");
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/usage.h"
+#include "lib/varlink/members.h"
 
 #define REPLY_MAX (512 << 20)
 #define CONNECT_TIMEOUT_S 10L
@@ -62,7 +63,7 @@ static int post(struct promapi *api, const char *method, struct buffer *form, st
 static int take_result(const char *text, long status, struct json_object **series, struct reason *reason)
 {
     AUTO(json_object_putp) struct json_object *root = json_tokener_parse(text);
-    const char *error = json_object_get_string(json_object_object_get(root, "error"));
+    const char *error = member_string(root, "error");
     if (error)
         return reason_set(reason, strstr(error, "too many samples") || status == 503 ? -E2BIG : -EIO,
                           "Prometheus refused the query: %s", error);
@@ -102,7 +103,7 @@ int promapi_query(struct promapi *api, const char *expression, struct promapi_ti
 
 const char *promapi_label(struct json_object *result, const char *name)
 {
-    return json_object_get_string(json_object_object_get(json_object_object_get(result, "metric"), name));
+    return member_string(json_object_object_get(result, "metric"), name);
 }
 
 double promapi_value(struct json_object *result)

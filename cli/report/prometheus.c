@@ -7,6 +7,7 @@
 #include "cli/report/promql.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/varlink/members.h"
 
 #define STEPS_WANTED 200
 #define STEP_MIN_MS UINT64_C(1000)
@@ -242,7 +243,7 @@ static int find_gaps(struct survey *survey)
     if (r < 0)
         return r;
     struct json_object *points = json_object_object_get(json_object_array_get_idx(results, 0), "values");
-    size_t n_points = json_object_is_type(points, json_type_array) ? json_object_array_length(points) : 0;
+    size_t n_points = list_length(points);
     uint64_t covered_ms = survey->since_ms;
     for (size_t i = 0; r == 0 && i < n_points; i++) {
         struct json_object *point = json_object_array_get_idx(points, i);

@@ -10,6 +10,7 @@
 #include "daemon/names/names.h"
 #include "lib/base/clock.h"
 #include "lib/base/map.h"
+#include "lib/varlink/members.h"
 
 #define CGROUPS_MAX 16384
 #define SHARED_AGE_NS (100 * NS_PER_MS)
@@ -42,9 +43,7 @@ const struct context_mounts *context_mounts(struct controllers *controllers)
 
 static const char *item(struct json_object *list, size_t index)
 {
-    return list && index < json_object_array_length(list)
-               ? json_object_get_string(json_object_array_get_idx(list, index))
-               : NULL;
+    return index < list_length(list) ? json_object_get_string(json_object_array_get_idx(list, index)) : NULL;
 }
 
 static void paths_release(struct map *paths)

@@ -9,6 +9,7 @@
 #include "lib/events/evlist.h"
 #include "lib/jobs/names.h"
 #include "lib/proc/ids.h"
+#include "lib/varlink/members.h"
 
 #define TARGETS_MAX 2000
 /* No fd says when a cgroup is removed on both v1 and v2. */
@@ -34,8 +35,8 @@ static int parse_task(struct call *call, struct json_object *spec, struct job_ta
                       struct reason *reason)
 {
     *task = (struct job_task){
-        .pid = json_object_get_int(json_object_object_get(spec, "pid")),
-        .tid = json_object_get_int(json_object_object_get(spec, "tid")),
+        .pid = member_int(spec, "pid"),
+        .tid = member_int(spec, "tid"),
         .pidfd = claim_take_fd(call, spec, "pidFd", reason),
     };
     if (task->pidfd == -EBADF)
@@ -56,11 +57,6 @@ static int parse_cgroup(struct call *call, struct json_object *spec, struct job_
     return cgroup->path ? 0 : reason_set(reason, -ENOMEM, "%m");
 }
 
-static size_t length_of(struct json_object *array)
-{
-    return array ? json_object_array_length(array) : 0;
-}
-
 int claim_parse(struct claim *claim, struct call *call, struct json_object *job, const char *mount,
                 struct reason *reason)
 {
@@ -68,8 +64,8 @@ int claim_parse(struct claim *claim, struct call *call, struct json_object *job,
     struct json_object *tasks = json_object_object_get(job, "tasks");
     struct json_object *cgroups = json_object_object_get(job, "cgroups");
     struct json_object *workload = json_object_object_get(job, "workload");
-    const char *cpus = json_object_get_string(json_object_object_get(job, "cpus"));
-    size_t n_tasks = length_of(tasks), n_cgroups = length_of(cgroups);
+    const char *cpus = member_string(job, "cpus");
+    size_t n_tasks = list_length(tasks), n_cgroups = list_length(cgroups);
     if (n_tasks > 0 && n_cgroups > 0)
         return reason_set(reason, -EINVAL, "a job takes tasks or cgroups, not both");
     if (n_tasks + n_cgroups > TARGETS_MAX)
@@ -87,8 +83,7 @@ int claim_parse(struct claim *claim, struct call *call, struct json_object *job,
         claim->watches[i] = (struct claim_watch){.claim = claim, .event_fd = -1};
 
     target->cpus_given = cpus;
-    target->only_workload = workload && n_tasks + n_cgroups == 0 && !cpus &&
-                            !json_object_get_boolean(json_object_object_get(job, "allCpus"));
+    target->only_workload = workload && n_tasks + n_cgroups == 0 && !cpus && !member_flag(job, "allCpus");
     int r = cpus ? cpulist_parse(cpus, &target->cpus, reason) : 0;
     if (r == 0 && workload)
         r = parse_task(call, workload, &target->workload, reason);

@@ -10,6 +10,7 @@
 #include "daemon/jobs/jobs.h"
 #include "lib/base/clock.h"
 #include "lib/jobs/names.h"
+#include "lib/varlink/members.h"
 
 /* The user's, and the one through which perfctl passes on signals. */
 #define CONTROLS_MAX 2
@@ -366,7 +367,7 @@ static void on_opened(void *context)
 
 static int parse_controls(struct job *job, struct json_object *controls, struct reason *reason)
 {
-    size_t n_controls = controls ? json_object_array_length(controls) : 0;
+    size_t n_controls = list_length(controls);
     if (n_controls > CONTROLS_MAX)
         return reason_set(reason, -E2BIG, "a job takes at most %d control pipes", CONTROLS_MAX);
     for (; job->n_controls < n_controls; job->n_controls++) {
@@ -388,13 +389,13 @@ static int set_up(struct job *job, struct json_object *spec, struct reason *reas
     struct daemon *daemon = job->daemon;
     if (!call_wants_more(job->call))
         return reason_set(reason, -EINVAL, "a job streams its replies: call it with \"more\"");
-    int64_t delay_ns = json_object_get_int64(json_object_object_get(spec, "delayNs"));
-    int64_t timeout_ns = json_object_get_int64(json_object_object_get(spec, "timeoutNs"));
+    int64_t delay_ns = member_int64(spec, "delayNs");
+    int64_t timeout_ns = member_int64(spec, "timeoutNs");
     if (delay_ns < 0 || timeout_ns < 0)
         return reason_set(reason, -EINVAL, "a delay or a timeout cannot be negative");
     job->delay_ns = (uint64_t)delay_ns;
     job->timeout_ns = (uint64_t)timeout_ns;
-    job->disabled = json_object_get_boolean(json_object_object_get(spec, "disabled"));
+    job->disabled = member_flag(spec, "disabled");
 
     job->step = event_new(daemon->base, -1, 0, advance, job);
     job->delay = evtimer_new(daemon->base, on_delay, job);

@@ -2,6 +2,7 @@
 
 #include "lib/base/basics.h"
 #include "lib/config/config.h"
+#include "lib/varlink/members.h"
 
 /* A job needs one round for each piece of work that it can submit only from the loop. */
 #define DRAIN_ROUNDS 8
@@ -73,7 +74,7 @@ static void handle_list(struct call *call, struct json_object *parameters, void 
 static void handle_stop(struct call *call, struct json_object *parameters, void *context)
 {
     struct jobs *jobs = context;
-    uint64_t id = json_object_get_uint64(json_object_object_get(parameters, "id"));
+    uint64_t id = member_uint64(parameters, "id");
     struct job_listing *listing;
     TAILQ_FOREACH (listing, &jobs->listings, link)
         if (listing->id == id) {

@@ -6,6 +6,7 @@
 #include "daemon/profile/scrape.h"
 #include "daemon/profile/settings.h"
 #include "lib/base/clock.h"
+#include "lib/varlink/members.h"
 
 struct profiler {
     struct daemon *daemon;
@@ -23,7 +24,7 @@ struct past_call {
 static int take_output(struct call *call, struct json_object *parameters)
 {
     AUTO(closep)
-    int fd = call_take_fd(call, json_object_get_int(json_object_object_get(parameters, "outputFd")));
+    int fd = call_take_fd(call, member_int(parameters, "outputFd"));
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         return take_fd(&fd);
@@ -61,7 +62,7 @@ static int read_query(struct json_object *parameters, struct window_query *query
 {
     struct json_object *until = json_object_object_get(parameters, "untilNs");
     int64_t now_ns = (int64_t)clock_ns(CLOCK_REALTIME);
-    int64_t since_ns = json_object_get_int64(json_object_object_get(parameters, "sinceNs"));
+    int64_t since_ns = member_int64(parameters, "sinceNs");
     int64_t until_ns = until ? MIN(json_object_get_int64(until), now_ns) : now_ns;
     if (since_ns < 0 || until_ns <= since_ns)
         return reason_set(reason, -EINVAL, "the period must begin in the past, and before it ends");

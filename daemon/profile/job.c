@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/stacks/pprof.h"
+#include "lib/varlink/members.h"
 
 #define DEFAULT_FREQUENCY 99
 #define PROGRESS_US 500000
@@ -161,10 +162,10 @@ static const struct job_type profile_type = {.name = "profile",
 static int read_options(struct profile_job *self, struct json_object *parameters, struct reason *reason)
 {
     const struct profile_settings *settings = config_get(self->daemon->config, &profile_section);
-    const char *event = json_object_get_string(json_object_object_get(parameters, "event"));
+    const char *event = member_string(parameters, "event");
     struct json_object *given = json_object_object_get(parameters, "frequency");
     int64_t frequency = given ? json_object_get_int64(given) : DEFAULT_FREQUENCY;
-    bool off_cpu = json_object_get_boolean(json_object_object_get(parameters, "offCpu"));
+    bool off_cpu = member_flag(parameters, "offCpu");
     if (frequency < 1 || frequency > TRIGGER_FREQUENCY_MAX)
         return reason_set(reason, -EINVAL, "the frequency must be from 1 to %d", TRIGGER_FREQUENCY_MAX);
     if (off_cpu && (event || given))

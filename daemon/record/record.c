@@ -5,6 +5,7 @@
 
 #include "daemon/jobs/claim.h"
 #include "daemon/record/recorder.h"
+#include "lib/varlink/members.h"
 
 struct recordings {
     struct daemon *daemon;
@@ -304,7 +305,7 @@ static void on_switch_cancelled(void *context)
 static void handle_switch_file(struct call *call, struct json_object *parameters, void *context)
 {
     struct recordings *owner = context;
-    int64_t id = json_object_get_int64(json_object_object_get(parameters, "recording"));
+    int64_t id = member_int64(parameters, "recording");
     struct recording *recording = LIST_FIRST(&owner->all);
     while (recording && recording->id != id)
         recording = LIST_NEXT(recording, link);

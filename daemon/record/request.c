@@ -2,14 +2,10 @@
 
 #include "lib/jobs/names.h"
 #include "lib/perfdata/writer.h"
+#include "lib/varlink/members.h"
 
 #define DEFAULT_STACK_BYTES 8192
 #define BUFFER_BYTES_MAX (UINT64_C(1) << 30)
-
-static bool get_flag(struct json_object *parameters, const char *name)
-{
-    return json_object_get_boolean(json_object_object_get(parameters, name));
-}
 
 static int parse_numbers(struct record_request *request, struct json_object *parameters,
                          struct reason *reason)
@@ -29,7 +25,7 @@ static int parse_numbers(struct record_request *request, struct json_object *par
         {"switchNs", "a file's time", &request->switch_ns, INT64_MAX},
     };
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-        int64_t value = json_object_get_int64(json_object_object_get(parameters, numbers[i].member));
+        int64_t value = member_int64(parameters, numbers[i].member);
         if (value < 0 || value > numbers[i].max)
             return reason_set(reason, -ERANGE, "%s must be from 0 to %jd, not %jd", numbers[i].words,
                               (intmax_t)numbers[i].max, (intmax_t)value);
@@ -55,26 +51,26 @@ static void parse_command_line(struct buffer *out, struct json_object *words)
 int record_request_parse(struct record_request *request, struct json_object *parameters,
                          struct reason *reason)
 {
-    const char *events = json_object_get_string(json_object_object_get(parameters, "events"));
+    const char *events = member_string(parameters, "events");
     if (events && !(request->events = strdup(events)))
         return reason_set(reason, -ENOMEM, "%m");
     parse_command_line(&request->command_line, json_object_object_get(parameters, "commandLine"));
 
     struct sampling *sampling = &request->sampling;
-    const char *call_graph = json_object_get_string(json_object_object_get(parameters, "callGraph"));
+    const char *call_graph = member_string(parameters, "callGraph");
     if (call_graph)
         sampling->call_graph = strcmp(call_graph, "dwarf") == 0 ? CALL_GRAPH_DWARF : CALL_GRAPH_FP;
-    request->per_thread = get_flag(parameters, "perThread");
-    request->piped = get_flag(parameters, "piped");
-    sampling->inherit = !get_flag(parameters, "noInherit") && !request->per_thread;
-    sampling->overwrite = get_flag(parameters, "overwrite");
-    sampling->thread_counts = get_flag(parameters, "threadCounts");
-    sampling->with_cpu = get_flag(parameters, "sampleCpu");
-    sampling->with_address = get_flag(parameters, "sampleAddress");
+    request->per_thread = member_flag(parameters, "perThread");
+    request->piped = member_flag(parameters, "piped");
+    sampling->inherit = !member_flag(parameters, "noInherit") && !request->per_thread;
+    sampling->overwrite = member_flag(parameters, "overwrite");
+    sampling->thread_counts = member_flag(parameters, "threadCounts");
+    sampling->with_cpu = member_flag(parameters, "sampleCpu");
+    sampling->with_address = member_flag(parameters, "sampleAddress");
 
     int r = parse_numbers(request, parameters, reason);
     request->switches_files =
-        get_flag(parameters, "switchFiles") || request->switch_bytes || request->switch_ns;
+        member_flag(parameters, "switchFiles") || request->switch_bytes || request->switch_ns;
     if (r == 0 && request->switches_files && request->piped)
         return reason_set(reason, -EINVAL, "piped output cannot be switched");
     return r;

@@ -5,6 +5,7 @@
 #include "daemon/jobs/cgroup.h"
 #include "lib/base/basics.h"
 #include "lib/jobs/names.h"
+#include "lib/varlink/members.h"
 
 #define PATTERNS_MAX 256
 
@@ -32,8 +33,8 @@ int selection_parse(struct selection *selection, struct json_object *parameters,
 {
     struct json_object *names = json_object_object_get(parameters, "cgroups");
     struct json_object *patterns = json_object_object_get(parameters, "cgroupPatterns");
-    size_t n_names = names ? json_object_array_length(names) : 0;
-    size_t n_patterns = patterns ? json_object_array_length(patterns) : 0;
+    size_t n_names = list_length(names);
+    size_t n_patterns = list_length(patterns);
     if (n_patterns > PATTERNS_MAX)
         return reason_set(reason, -E2BIG, "a job takes at most %d cgroup patterns", PATTERNS_MAX);
     selection->names = calloc(n_names + 1, sizeof *selection->names);

@@ -6,6 +6,7 @@
 #include "daemon/stat/counters.h"
 #include "lib/base/clock.h"
 #include "lib/stat/wire.h"
+#include "lib/varlink/members.h"
 
 #define INTERVAL_MIN_NS NS_PER_MS
 
@@ -184,7 +185,7 @@ static int check_target(const struct stat_job *stat, struct reason *reason)
 static int on_open(void *context, struct reason *reason)
 {
     struct stat_job *stat = context;
-    const char *text = json_object_get_string(json_object_object_get(stat->parameters, "events"));
+    const char *text = member_string(stat->parameters, "events");
     int r = check_target(stat, reason);
     if (r == 0)
         r = job_events_parse(&stat->events, text, reason);
@@ -255,7 +256,7 @@ static const struct job_type stat_type = {
 static void handle_run(struct call *call, struct json_object *parameters, void *context)
 {
     struct daemon *daemon = context;
-    int64_t interval_ns = json_object_get_int64(json_object_object_get(parameters, "intervalNs"));
+    int64_t interval_ns = member_int64(parameters, "intervalNs");
     if (interval_ns != 0 && interval_ns < (int64_t)INTERVAL_MIN_NS) {
         call_fail(call, -EINVAL, "an interval must be at least 1 ms");
         return;
@@ -269,13 +270,13 @@ static void handle_run(struct call *call, struct json_object *parameters, void *
     *stat = (struct stat_job){
         .daemon = daemon,
         .parameters = json_object_get(parameters),
-        .inherit = !json_object_get_boolean(json_object_object_get(parameters, "noInherit")),
-        .per_cpu = json_object_get_boolean(json_object_object_get(parameters, "perCpu")),
+        .inherit = !member_flag(parameters, "noInherit"),
+        .per_cpu = member_flag(parameters, "perCpu"),
         .by_cgroup = json_object_object_get(parameters, "cgroups") ||
                      json_object_object_get(parameters, "cgroupPatterns"),
-        .delayed = json_object_get_int64(json_object_object_get(job, "delayNs")) > 0,
+        .delayed = member_int64(job, "delayNs") > 0,
         .interval_ns = (uint64_t)interval_ns,
-        .intervals_left = json_object_get_uint64(json_object_object_get(parameters, "intervalCount")),
+        .intervals_left = member_uint64(parameters, "intervalCount"),
         .mount = engine_mount(daemon->engine),
     };
     int r = stat->by_cgroup ? engine_snapshot(daemon->engine, 0, &stat->running) : 0;

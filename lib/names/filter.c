@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "lib/varlink/members.h"
+
 #define SHORT_ID_SIZE 12
 
 enum list {
@@ -55,16 +57,11 @@ static int add_pattern(struct names_filter *filter, enum list list, const char *
     return 0;
 }
 
-static size_t list_size(struct json_object *list)
-{
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
-}
-
 int names_filter_new(struct json_object *parameters, struct names_filter **filter, struct reason *reason)
 {
     size_t total = 0;
     for (enum list list = 0; list < LISTS; list++)
-        total += list_size(json_object_object_get(parameters, list_names[list]));
+        total += list_length(json_object_object_get(parameters, list_names[list]));
     if (total > NAMES_FILTER_PATTERNS_MAX)
         return reason_set(reason, -E2BIG, "a request can have at most %d patterns",
                           NAMES_FILTER_PATTERNS_MAX);
@@ -79,7 +76,7 @@ int names_filter_new(struct json_object *parameters, struct names_filter **filte
         return reason_set(reason, -ENOMEM, "%m");
     for (enum list list = 0; list < LISTS; list++) {
         struct json_object *texts = json_object_object_get(parameters, list_names[list]);
-        for (size_t i = 0; i < list_size(texts); i++) {
+        for (size_t i = 0; i < list_length(texts); i++) {
             int r = add_pattern(made, list, json_object_get_string(json_object_array_get_idx(texts, i)) ?: "",
                                 reason);
             if (r < 0)

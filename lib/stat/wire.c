@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/names.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 /* The counts come last, so that a reader takes them straight from the text: json-c is ten times slower. */
@@ -116,10 +117,10 @@ static int read_columns(struct stat_table *table, struct json_object *reading)
         struct stat_event event = {
             .name = name,
             .unit = unit,
-            .scale = json_object_get_double(json_object_object_get(item, "scale")),
-            .type = (uint32_t)json_object_get_uint64(json_object_object_get(item, "type")),
-            .config = json_object_get_uint64(json_object_object_get(item, "config")),
-            .supported = json_object_get_boolean(json_object_object_get(item, "supported")),
+            .scale = member_double(item, "scale"),
+            .type = (uint32_t)member_uint64(item, "type"),
+            .config = member_uint64(item, "config"),
+            .supported = member_flag(item, "supported"),
         };
         if (!name || !unit || stat_table_add_event(table, &event) < 0)
             return -ENOMEM;
@@ -146,8 +147,8 @@ static int read_times(struct stat_table *table, struct json_object *reading, siz
     struct json_object *running = list_in(reading, "runningNs", &n_running);
     if (n_times != n_running || (n_times != n_cells && n_times != MIN(n_cells, table->n_events)))
         return -EBADMSG;
-    table->time_ns = json_object_get_uint64(json_object_object_get(reading, "timeNs"));
-    table->span_ns = json_object_get_uint64(json_object_object_get(reading, "spanNs"));
+    table->time_ns = member_uint64(reading, "timeNs");
+    table->span_ns = member_uint64(reading, "spanNs");
     for (size_t i = 0; i < n_times; i++) {
         table->cells[i].enabled_ns = json_object_get_uint64(json_object_array_get_idx(enabled, i));
         table->cells[i].running_ns = json_object_get_uint64(json_object_array_get_idx(running, i));
