@@ -1,4 +1,5 @@
-/* Asks the kernel what function an address is in. It is never attached: the daemon runs it for each address.
+/*
+ * Asks the kernel what function an address is in. It is never attached: the daemon runs it for each address.
  */
 #include "bpf/kernel.h"
 

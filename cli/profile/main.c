@@ -10,7 +10,8 @@ struct output {
     bool created;
 };
 
-/* Opened before sampling, so that a wrong name costs no time, but an old file stays whole until there is a
+/*
+ * Opened before sampling, so that a wrong name costs no time, but an old file stays whole until there is a
  * new one.
  */
 static int open_output(struct output *output)

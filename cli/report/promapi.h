@@ -19,7 +19,8 @@ struct promapi_times {
     uint64_t start_ms, step_ms; /* with a step, it is a range query */
 };
 
-/* `series` gets the array of results, which the caller puts. -E2BIG if the server found the query too large.
+/*
+ * `series` gets the array of results, which the caller puts. -E2BIG if the server found the query too large.
  */
 int promapi_query(struct promapi *api, const char *expression, struct promapi_times times,
                   struct json_object **series, struct reason *reason);

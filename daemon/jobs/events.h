@@ -68,7 +68,8 @@ int job_events_add(struct job_events *events, const char *name, const struct per
 int job_events_open(struct job_events *events, const struct job *job,
                     const struct job_events_options *options, struct reason *reason);
 
-/* For events that something else is to open: refuses a group that is too large, as job_events_open() would.
+/*
+ * For events that something else is to open: refuses a group that is too large, as job_events_open() would.
  */
 int job_events_check_groups(struct job_events *events, struct reason *reason);
 

@@ -1,4 +1,5 @@
-/* perfd-parse: answers the daemon's questions about workloads' files. A crash here costs one file's symbols.
+/*
+ * perfd-parse: answers the daemon's questions about workloads' files. A crash here costs one file's symbols.
  */
 #include <inttypes.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
-/* The daemon's end of perfd-parse. Calls block, and the program is started again if a file brought it down.
+/*
+ * The daemon's end of perfd-parse. Calls block, and the program is started again if a file brought it down.
  */
 #pragma once
 

@@ -27,12 +27,10 @@ static const struct config_key keys[] = {
      "The memory that the window may take. Past it, the oldest profiles go first.", 4096},
     {"ServeHttp", CONFIG_BOOLEAN, AT(serve_http), "no",
      "Whether to serve the continuous profile at /debug/pprof/profile on the HTTP port. Whoever can reach "
-     "that "
-     "port then sees the names of the programs and functions that run."},
+     "that port then sees the names of the programs and functions that run."},
     {"DebugDirectory", CONFIG_STRING, AT(debug_directory), DEBUG_DIRECTORY,
      "The folder on the host whose .build-id folder has separate debug files, for those that a workload "
-     "lacks "
-     "in its own " DEBUG_DIRECTORY ".",
+     "lacks in its own " DEBUG_DIRECTORY ".",
      .check = check_absolute},
     {0},
 };

@@ -33,15 +33,14 @@ struct recording {
 
 static const char description[] =
     "# Samples events into perf.data.\n"
-    "interface io.perfd.Record\n" JOB_TYPES "type Summary (samples: int, lost: int, throttles: int, bytes: "
-    "int, traceBytes: int, lostTraceBytes: int,\n"
-    "  traceGaps: int)\n"
+    "interface io.perfd.Record\n" JOB_TYPES "type Summary (samples: int, lost: int, throttles: int,\n"
+    "  bytes: int, traceBytes: int, lostTraceBytes: int, traceGaps: int)\n"
     "# Needs \"more\". The output is an empty file, or with piped anything that can be written to.\n"
     "method Run(job: Job, outputFd: int, piped: ?bool, events: ?string, frequencyHz: ?int, period: ?int,\n"
-    "  callGraph: ?(fp, dwarf), stackBytes: ?int, bufferBytes: ?int, traceBufferBytes: ?int, perThread: "
-    "?bool,\n"
-    "  noInherit: ?bool, threadCounts: ?bool, overwrite: ?bool, sampleCpu: ?bool, sampleAddress: ?bool,\n"
-    "  switchFiles: ?bool, switchBytes: ?int, switchNs: ?int, commandLine: ?[]string)\n"
+    "  callGraph: ?(fp, dwarf), stackBytes: ?int, bufferBytes: ?int, traceBufferBytes: ?int,\n"
+    "  perThread: ?bool, noInherit: ?bool, threadCounts: ?bool, overwrite: ?bool, sampleCpu: ?bool,\n"
+    "  sampleAddress: ?bool, switchFiles: ?bool, switchBytes: ?int, switchNs: ?int,\n"
+    "  commandLine: ?[]string)\n"
     "  -> (" JOB_REPLY_FIELDS ", wantsFile: ?int, summary: ?Summary)\n"
     "# Answers wantsFile with an empty file, and returns once the previous one is complete.\n"
     "method SwitchFile(recording: int, outputFd: int) -> ()\n";

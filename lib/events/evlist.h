@@ -59,7 +59,8 @@ int evlist_parse_at(struct evlist *list, const char *devices, const char *text, 
 /* Frees the contents and leaves an empty list. Suits AUTO(). */
 void evlist_release(struct evlist *list);
 
-/* perf_event_open() with close-on-exec. Returns the fd, or negative errno and what the user can do about it.
+/*
+ * perf_event_open() with close-on-exec. Returns the fd, or negative errno and what the user can do about it.
  */
 int evspec_open(const char *name, const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
                 unsigned long flags, struct reason *reason);

@@ -48,8 +48,8 @@ static const char *explain(int error, const struct perf_event_attr *attr, int pi
     switch (-error) {
     case EACCES:
     case EPERM:
-        return "it needs CAP_PERFMON, or CAP_SYS_ADMIN where the sysctl kernel.perf_event_paranoid is above "
-               "2";
+        return "it needs CAP_PERFMON, or CAP_SYS_ADMIN "
+               "where the sysctl kernel.perf_event_paranoid is above 2";
     case ENOENT:
         if ((flags & PERF_FLAG_PID_CGROUP) && attr->type == PERF_TYPE_SOFTWARE)
             return "the cgroup is gone, or is not in the perf_event controller's hierarchy";

@@ -47,7 +47,8 @@ void series_clear(struct series_table *table)
     table->epoch = table->n_events = 0;
 }
 
-/* Scopes, pods' slices, systemd-run's services and those made for each connection have a new name each time.
+/*
+ * Scopes, pods' slices, systemd-run's services and those made for each connection have a new name each time.
  */
 static bool is_lasting(enum series_kind kind, const char *key)
 {

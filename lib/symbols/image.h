@@ -40,7 +40,8 @@ int image_load_symbols_at(struct image *image, int debug_fd, const uint64_t *off
 /* Empty until they are loaded. */
 const struct symtab *image_symbols(const struct image *image);
 
-/* The function at a file offset, perhaps mangled, or NULL. `into`, if given, gets the distance from its
+/*
+ * The function at a file offset, perhaps mangled, or NULL. `into`, if given, gets the distance from its
  * start.
  */
 const char *image_symbol(const struct image *image, uint64_t offset, uint64_t *into);

@@ -7,7 +7,8 @@
 #define MACHINE (UNWIND_ARM64 ? EM_AARCH64 : EM_X86_64)
 #define INSTRUCTION_ALIGNMENT (UNWIND_ARM64 ? 4 : 1)
 
-/* .eh_frame_hdr as all linkers write it: a header, then pairs of offsets from its start, sorted by the first.
+/*
+ * .eh_frame_hdr as all linkers write it: a header, then pairs of offsets from its start, sorted by the first.
  */
 struct index_header {
     uint8_t version, frame_encoding, count_encoding, table_encoding;

@@ -131,7 +131,8 @@ UNWIND_INLINE bool unwind_restore(const struct unwind_state *state, void *proces
     if (place == UNWIND_IN_REGISTER)
         return unwind_register(state, offset, value);
     __u64 address = (place == UNWIND_AT_CFA ? cfa : state->registers[UNWIND_FP]) + offset;
-    /* GCC leaves the rule of a register in force after its pop, and the stack is copied from its pointer up.
+    /*
+     * GCC leaves the rule of a register in force after its pop, and the stack is copied from its pointer up.
      */
     return unwind_read(process, address, value) || address < state->registers[UNWIND_SP];
 }

@@ -1,4 +1,5 @@
-/* A workload's file is made into unwind tables, and each rule is followed through a stack of the same bytes.
+/*
+ * A workload's file is made into unwind tables, and each rule is followed through a stack of the same bytes.
  */
 #define UNWIND_WALKER
 
@@ -11,7 +12,8 @@
 
 #define BLOCKS 4
 
-/* libdw allocates for any register number that a file names. perfd-parse has a limit too, where that fails.
+/*
+ * libdw allocates for any register number that a file names. perfd-parse has a limit too, where that fails.
  */
 const char *__asan_default_options(void);
 const char *__asan_default_options(void)
