@@ -4,32 +4,28 @@
 #include <signal.h>
 
 #include "lib/base/basics.h"
+#include "lib/proc/ids.h"
 
 struct thread_list {
     struct job_task *threads;
     size_t size, capacity;
+    const struct job_task *task; /* whose threads are being added */
 };
 
-static int add_thread(struct thread_list *list, const struct job_task *task, pid_t tid)
+static int add_thread(pid_t tid, void *context)
 {
+    struct thread_list *list = context;
+    const struct job_task *task = list->task;
     int r = array_reserve(&list->threads, &list->capacity, list->size + 1, sizeof *task);
     if (r == 0)
         list->threads[list->size++] = (struct job_task){task->pid, tid, task->pidfd};
     return r;
 }
 
-static int add_process(struct thread_list *list, const struct job_task *task)
+static int add_process(struct thread_list *list)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task", task->pid);
-    AUTO(closedirp) DIR *folder = opendir(path);
-    if (!folder)
-        return errno == ENOENT || errno == ESRCH ? 0 : negative_errno();
-    int r = 0;
-    for (struct dirent *entry; r == 0 && (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            r = add_thread(list, task, (pid_t)strtol(entry->d_name, NULL, 10));
-    return r;
+    int r = proc_visit_threads(list->task->pid, add_thread, list);
+    return r == -ENOENT || r == -ESRCH ? 0 : r;
 }
 
 static int compare_tids(const void *a, const void *b)
@@ -41,10 +37,10 @@ int job_target_threads(const struct job_target *target, struct job_task **thread
 {
     struct thread_list list = {0};
     for (size_t i = 0; i < target->n_tasks; i++) {
-        const struct job_task *task = &target->tasks[i];
+        const struct job_task *task = list.task = &target->tasks[i];
         /* A workload that is held before its exec has one thread. */
         pid_t tid = target->only_workload ? task->pid : task->tid;
-        int r = tid ? add_thread(&list, task, tid) : add_process(&list, task);
+        int r = tid ? add_thread(tid, &list) : add_process(&list);
         if (r < 0) {
             free(list.threads);
             return r;

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "daemon/record/source.h"
+#include "lib/proc/ids.h"
 #include "lib/record/features.h"
 
 #define FLUSH_BYTES (256 << 10)
@@ -105,7 +106,7 @@ int source_write_opening(struct source *source, struct perfdata_writer *writer, 
     }
     existing_add_kernel(&opening.records, &source->described[source->tracking], source->kernel);
 
-    int r = source->all_processes ? existing_visit_ids("/proc", add_process, &opening) : 0;
+    int r = source->all_processes ? proc_visit_processes(add_process, &opening) : 0;
     for (const struct map_entry *entry = source->pids.head; r == 0 && entry; entry = map_next(entry))
         r = add_process(pid_of(entry), &opening);
     if (r == 0)

@@ -45,3 +45,29 @@ bool proc_shares_pid_namespace(pid_t pid)
     pid_t id = read_status(pid, "\nNSpid:", &nested);
     return id == -EBADF || (id > 0 && !nested); /* a kernel without pid namespaces has no such line */
 }
+
+static int visit_ids(const char *folder, int (*visit)(pid_t id, void *context), void *context)
+{
+    AUTO(closedirp) DIR *entries = opendir(folder);
+    if (!entries)
+        return negative_errno();
+    int r = 0;
+    for (struct dirent *entry; r >= 0 && (entry = readdir(entries));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            r = visit(id, context);
+    }
+    return r;
+}
+
+int proc_visit_processes(int (*visit)(pid_t id, void *context), void *context)
+{
+    return visit_ids("/proc", visit, context);
+}
+
+int proc_visit_threads(pid_t pid, int (*visit)(pid_t id, void *context), void *context)
+{
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+    return visit_ids(folder, visit, context);
+}

@@ -1,4 +1,4 @@
-/* Who a task is, from procfs. Each pid_t may be negative errno; a task that is gone gives -ESRCH. */
+/* Which tasks there are, from procfs. Each pid_t may be negative errno; a task that is gone gives -ESRCH. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,3 +11,7 @@ pid_t proc_pid_of_pidfd(int pidfd);
 
 /* Whether that process and this one mean the same by a pid. */
 bool proc_shares_pid_namespace(pid_t pid);
+
+/* These stop at the first error that `visit` returns. A process that is gone gives -ENOENT or -ESRCH. */
+int proc_visit_processes(int (*visit)(pid_t id, void *context), void *context);
+int proc_visit_threads(pid_t pid, int (*visit)(pid_t id, void *context), void *context);

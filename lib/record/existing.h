@@ -23,6 +23,3 @@ struct kernel_text existing_kernel_text(void);
 
 /* The kernel, its modules and its BPF programs. */
 void existing_add_kernel(struct buffer *out, const struct perfdata_event *tracking, struct kernel_text text);
-
-/* Visits the entries of a folder of procfs whose names are numbers, until `visit` returns an error. */
-int existing_visit_ids(const char *folder, int (*visit)(pid_t id, void *context), void *context);

@@ -2,6 +2,7 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
+#include "lib/proc/ids.h"
 #include "lib/proc/maps.h"
 #include "lib/record/existing.h"
 
@@ -11,20 +12,6 @@ struct process {
     struct perfdata_sample_id id;
     bool needs_mappings;
 };
-
-int existing_visit_ids(const char *folder, int (*visit)(pid_t id, void *context), void *context)
-{
-    AUTO(closedirp) DIR *entries = opendir(folder);
-    if (!entries)
-        return negative_errno();
-    int r = 0;
-    for (struct dirent *entry; r >= 0 && (entry = readdir(entries));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0)
-            r = visit(id, context);
-    }
-    return r;
-}
 
 static int add_mapping(const struct proc_mapping *mapping, void *context)
 {
@@ -77,7 +64,5 @@ int existing_add_process(struct buffer *out, const struct perfdata_event *tracki
                          bool names_only)
 {
     struct process process = {out, &tracking->attr, {.pid = pid, .id = tracking->ids[0]}, !names_only};
-    char folder[32];
-    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
-    return existing_visit_ids(folder, add_thread, &process) == -EACCES ? -EACCES : 0;
+    return proc_visit_threads(pid, add_thread, &process) == -EACCES ? -EACCES : 0;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
+#include "lib/proc/ids.h"
 
 #define LIST_SIZE_MAX (64U << 20)
 
@@ -78,15 +79,14 @@ int tids_read_tree(struct tids *tids, int parent, const char *name, const char *
     return error == -ENOENT || error == -ENODEV ? 0 : error; /* removed meanwhile */
 }
 
+static int add_visited(pid_t tid, void *tids)
+{
+    return tids_add(tids, tid);
+}
+
 int tids_read_process(struct tids *tids, pid_t pid)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    AUTO(closedirp) DIR *folder = opendir(path);
-    int error = folder ? 0 : negative_errno();
-    for (const struct dirent *entry; !error && (entry = readdir(folder));)
-        error = add_text(tids, entry->d_name);
-    return error;
+    return proc_visit_threads(pid, add_visited, tids);
 }
 
 static int compare(const void *a, const void *b)
