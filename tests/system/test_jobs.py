@@ -20,20 +20,6 @@ def running(daemon):
     return daemon.call("io.perfd.Jobs.List")["jobs"]
 
 
-def connection_as(daemon, user):
-    """The peer's credentials are those of the moment of connecting."""
-    groups = os.getgroups()
-    os.setgroups([])
-    os.setegid(user)
-    os.seteuid(user)
-    try:
-        return daemon.connect()
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-        os.setgroups(groups)
-
-
 def test_the_job_ends_with_its_last_target_though_a_pipe_is_open(daemon):
     with Toucher() as first, Toucher() as second:
         with Controlled(daemon.ctl_command(), "-e", "faults", "-p", f"{first.pid}\n{second.pid}") as job:
@@ -105,11 +91,11 @@ def test_the_workload_runs_as_the_caller(start_daemon):
 def test_only_admins_may_call(daemon, method, parameters):
     """A member of the socket's group is refused by the daemon, and an outsider by the socket's mode."""
     os.chown(daemon.socket, 0, NOBODY)
-    with connection_as(daemon, NOBODY) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
+    with daemon.connect_as(NOBODY, NOBODY) as connection, pytest.raises(VarlinkError, match="PermissionDenied"):
         connection.send(f"io.perfd.{method}", parameters, more=method.endswith("Run"))
         connection.receive()
     with pytest.raises(PermissionError):
-        connection_as(daemon, NOBODY - 1)
+        daemon.connect_as(NOBODY - 1, NOBODY - 1)
 
 
 @pytest.mark.parametrize("job, parameters, words", [
