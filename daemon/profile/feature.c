@@ -1,9 +1,9 @@
 /* io.perfd.Profile. */
 #include <sys/stat.h>
 
+#include "daemon/profile/continuous/scrape.h"
 #include "daemon/profile/job.h"
 #include "daemon/profile/sampler.h"
-#include "daemon/profile/scrape.h"
 #include "daemon/profile/settings.h"
 #include "lib/base/clock.h"
 #include "lib/varlink/members.h"

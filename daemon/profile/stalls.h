@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/profile/files.h"
+#include "daemon/profile/code/files.h"
 
 struct stalls {
     struct code_files *files;

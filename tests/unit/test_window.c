@@ -1,4 +1,4 @@
-#include "daemon/profile/window.h"
+#include "daemon/profile/continuous/window.h"
 #include "lib/stacks/pprof.h"
 #include "tests/unit/unit.h"
 

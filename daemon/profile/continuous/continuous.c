@@ -1,11 +1,11 @@
-#include "daemon/profile/continuous.h"
+#include "daemon/profile/continuous/continuous.h"
 
 #include "daemon/engine/engine.h"
 #include "daemon/log.h"
+#include "daemon/profile/continuous/window.h"
 #include "daemon/profile/labels.h"
 #include "daemon/profile/sampler.h"
 #include "daemon/profile/settings.h"
-#include "daemon/profile/window.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"

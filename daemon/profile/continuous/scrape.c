@@ -1,4 +1,4 @@
-#include "daemon/profile/scrape.h"
+#include "daemon/profile/continuous/scrape.h"
 
 #include <event2/event.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/profile/ksym.h"
+#include "daemon/profile/code/ksym.h"
 
 #include <bpf/bpf.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/profile/parser.h"
+#include "daemon/profile/code/parser.h"
 
 #include <signal.h>
 #include <spawn.h>

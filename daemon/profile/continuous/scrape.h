@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/http/http.h"
-#include "daemon/profile/continuous.h"
+#include "daemon/profile/continuous/continuous.h"
 
 #define SCRAPE_PATH "/debug/pprof/profile"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/sampler_layout.h"
-#include "daemon/profile/ksym.h"
-#include "daemon/profile/parser.h"
+#include "daemon/profile/code/ksym.h"
+#include "daemon/profile/code/parser.h"
 #include "lib/base/map.h"
 #include "lib/proc/maps.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/profile/files.h"
+#include "daemon/profile/code/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

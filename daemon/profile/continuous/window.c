@@ -1,4 +1,4 @@
-#include "daemon/profile/window.h"
+#include "daemon/profile/continuous/window.h"
 
 #include "daemon/profile/labels.h"
 #include "lib/stacks/pprof.h"
