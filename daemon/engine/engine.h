@@ -53,8 +53,7 @@ void engine_free(struct engine *engine);
 int engine_configure(struct engine *engine, const struct engine_options *options, engine_done_fn *done,
                      void *context);
 
-/* Whether engine_configure() would take these options, as far as that is known without trying. Reads sysfs.
- */
+/* Whether engine_configure() would take these options, as far as sysfs can tell. */
 int engine_check(const struct engine_options *options, struct reason *reason);
 
 /* Releases the hardware counters, or takes them again. */
@@ -77,8 +76,7 @@ struct engine_health {
     unsigned live_cgroups, removed_cgroups, max_cgroups, cpus;
     uint64_t untracked_cgroups; /* past the limit, so charged to an ancestor */
     uint64_t lost_notices;      /* overflows of the lifecycle buffer; they lose no counts */
-    uint64_t
-        missed_switches; /* that the kernel did not report; the counts around each are split by run time */
+    uint64_t missed_switches;   /* that the kernel did not report */
     uint64_t map_bytes;
     bool adopted, paused;
 };

@@ -11,8 +11,7 @@ struct walk {
     uint64_t refused;   /* control->refused when the walk began */
 };
 
-/* Gives a slot to each cgroup that has none, while they last. For a worker; no slot may be freed meanwhile.
- */
+/* Gives each cgroup a slot, while they last. For a worker; no slot may be freed meanwhile. */
 int slots_walk(const struct kernel *kernel, const struct hierarchy *hierarchy, struct walk *walk,
                struct reason *reason);
 

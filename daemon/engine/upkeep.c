@@ -1,5 +1,4 @@
-/* What the engine does unasked: follows the kernel's notices, forgets removed cgroups, and finds missed ones.
- */
+/* What the engine does unasked: follows notices, forgets removed cgroups, and finds missed ones. */
 
 #include <bpf/libbpf.h>
 
