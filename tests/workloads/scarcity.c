@@ -42,7 +42,7 @@ static bool fails(const void *caller)
     type name parameters                                                                                     \
     {                                                                                                        \
         static _Thread_local __typeof__(name) *real;                                                         \
-        real = real ?: dlsym(RTLD_NEXT, #name);                                                              \
+        real = real ?: (__typeof__(real))dlsym(RTLD_NEXT, #name);                                            \
         return fails(__builtin_return_address(0)) ? NULL : real(__VA_ARGS__);                                \
     }
 
