@@ -36,13 +36,15 @@ def rival(event, copies):
 
 def test_each_cgroup_gets_its_instructions_by_default_and_across_a_restart(service, tree):
     short, long = tree.child("short"), tree.child("long")
-    loop(short, LENGTH // 2)
-    loop(long, LENGTH // 2)
+    # The first run also reads the program from the host, and QEMU counts the other CPU's work on the start.
+    loop(tree.child("first"), LENGTH // 2)
+    loop(short)
+    loop(long)
     service.restart()
-    loop(long, LENGTH // 2)
+    loop(long)
     assert instructions(service)["status"] == "counting"
-    assert service.row(short)["total"]["instructions"] == pytest.approx(LENGTH / 2, rel=0.02)
-    assert service.row(long)["total"]["instructions"] == pytest.approx(LENGTH, rel=0.02)
+    assert service.row(short)["total"]["instructions"] == pytest.approx(LENGTH, rel=0.02)
+    assert service.row(long)["total"]["instructions"] == pytest.approx(2 * LENGTH, rel=0.02)
 
 
 def test_multiplexed_two_to_one_among_its_own_events(start_daemon, tree):
