@@ -153,8 +153,8 @@ def test_kill_at_any_moment(start_daemon, tree):
 ], ids=["full", "read-only"])
 def test_a_bad_disk_is_reported_and_nothing_is_lost(start_daemon, tree, tmp_path, spoil, repair, words):
     def in_its_namespace(script):
-        subprocess.run(["nsenter", "--mount", "--target", str(daemon.pid), "sh", "-c", script.format(tmp_path)],
-                       check=True, stderr=subprocess.DEVNULL)
+        subprocess.run(["nsenter", "--mount", "--root", "--target", str(daemon.pid), "sh", "-c",
+                        script.format(tmp_path)], check=True, stderr=subprocess.DEVNULL, timeout=60)
 
     daemon = start_daemon("--state-dir", tmp_path, config=OFTEN)
     daemon.stop()
