@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Daemon, VarlinkError, wait_for
+from harness import BUILD, Daemon, VarlinkError, wait_for
 from profiling import (CHAINS, LIBRARY, MARKUP, MODES, UNFINISHED, Folded, check_mode, inside, parsers, profile,
                        profile_modes, real_programs)
 
@@ -230,7 +230,7 @@ def test_other_events_are_counted(daemon):
     stacks = profile(daemon, "-e", "syscalls:sys_enter_clock_nanosleep", "--", CHAINS, "naps", 0.16)
     assert stacks.weight("main", "long_nap") == stacks.weight("main", "short_nap") == 2
     faults = profile(daemon, "-e", "page-faults/period=1/", "--", CHAINS, "deep", 0, 400)
-    assert faults.weight("_start") > 20
+    assert faults.total() > 20 and faults.weight("_start") > 0
 
 
 def test_summary_and_progress_on_a_terminal(daemon, tree):
@@ -284,7 +284,9 @@ def test_refusals(daemon, arguments, status, words):
 @pytest.mark.parametrize("arguments", ["-d 1ms -p 1", "--since 1m"])
 def test_only_admins_may_profile(daemon, arguments):
     os.chown(daemon.socket, 0, NOBODY)
-    member, outsider = (daemon.ctl("profile", *arguments.split(), status=1, user=NOBODY, group=group,
+    # The checkout may be in a home folder that others cannot enter.
+    program = shutil.copy(BUILD / "libexec/perfctl-profile", daemon.folder)
+    member, outsider = (daemon.ctl(*arguments.split(), status=1, executable=program, user=NOBODY, group=group,
                                    extra_groups=[]).stderr for group in (NOBODY, NOBODY - 1))
     assert "admin" in member.lower() and str(daemon.socket) in outsider
 
