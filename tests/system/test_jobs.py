@@ -120,6 +120,7 @@ def test_ctrl_c_reaches_the_workload_once_and_it_decides(daemon):
               "print('waiting'); signal.sigwait([2]); print('caught'); input(); sys.exit(7 + len(signal.sigpending()))")
     pid, terminal = pty.fork()
     if pid == 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a suite that runs in the background inherits SIG_IGN
         os.execv(PERFCTL, daemon.ctl_command("stat", "-e", "cs", "/usr/bin/python3", "-c", script))
     seen = b""
     for awaited, typed in (b"waiting", b"\x03"), (b"caught", b"\n"), (b"seconds sys", b""):
