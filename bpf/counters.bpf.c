@@ -10,8 +10,10 @@ __noinline int v1_cgroup_to_enter(__u32 cpu)
     return 0;
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+/* With the mitigations of speculation, each return costs as much as all the rest: so the usual path calls
+ * nothing. */
+static __always_inline int count_switch(bool preempt, struct task_struct *prev, struct task_struct *next,
+                                        const bool direct)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     struct cpu_state *state = cpu_state(cpu);
@@ -53,7 +55,11 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
         if (id == state->gap_id)
             state->css_set = SET_UNKNOWN;
         if (id != state->id || id == state->gap_id) {
-            charge(cpu);
+            __u64 now = idle ? bpf_ktime_get_ns() : switch_time(state, outgoing, preempt);
+            if (direct)
+                charge(state, cpu, now, true);
+            else
+                charge_until(cpu, now);
             if (state->draining)
                 spill_all(cpu);
             enter_line(state, cpu, id, SLOT_IDLE);
@@ -63,6 +69,19 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     if (BPF_CORE_READ_BITFIELD(incoming, sched_migrated)) /* NOLINT: the macro has no default case */
         current_line(state)[COLUMN_MIGRATIONS]++;
     return 0;
+}
+
+/* User space loads one of these two. */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+    return count_switch(preempt, prev, next, true);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch_by_helpers, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+    return count_switch(preempt, prev, next, false);
 }
 
 __noinline int flush(__u32 cpu)
@@ -76,7 +95,7 @@ __noinline int flush(__u32 cpu)
     state->runtime = runtime;
     if (state->count_wait)
         charge_wait(cpu);
-    charge(cpu);
+    charge_until(cpu, bpf_ktime_get_ns());
     spill_all(cpu);
     state->flushed_slice = ++state->slice;
     state->flushed_ns = state->clock;

@@ -59,11 +59,21 @@ __noinline int spill_all(__u32 cpu)
     return 0;
 }
 
+/* Each cgroup has a choice of two lines, so two that take turns never push each other out. */
+static __always_inline __u64 choose_line(const struct cpu_state *state, __u64 id)
+{
+    __u64 hash = id * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BITS);
+    __u64 first = below(LINE_FIRST_CGROUP + hash, LINES);
+    if (state->line_ids[first] == id)
+        return first;
+    __u64 second = below(LINE_FIRST_CGROUP + (hash ^ 1), LINES);
+    return state->line_ids[second] == id || first == state->line ? second : first;
+}
+
 /* Makes the cgroup's line the current one. Without a `slot`, it is found from the id and state->cgroup. */
 static __always_inline void enter_line(struct cpu_state *state, __u32 cpu, __u64 id, __u32 slot)
 {
-    __u64 hash = id * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BITS);
-    __u64 line = below(id == ID_IDLE ? LINE_IDLE : LINE_FIRST_CGROUP + hash, LINES);
+    __u64 line = below(id == ID_IDLE ? LINE_IDLE : choose_line(state, id), LINES);
     state->id = id;
     state->line = line;
     state->runtime_at_entry = state->lines[line][COLUMN_RUNTIME];

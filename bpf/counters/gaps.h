@@ -54,7 +54,7 @@ __noinline int make_up_switch(__u32 cpu, __u64 task)
     if (!state || !shared)
         return 0;
     __u64 *line = current_line(state);
-    __u64 elapsed = bpf_ktime_get_ns() - state->clock, runtime = task_runtime(task);
+    __u64 elapsed = since(bpf_ktime_get_ns(), state->clock), runtime = task_runtime(task);
     __u64 seen = state->id == ID_IDLE ? 0 : line[COLUMN_RUNTIME] - state->runtime_at_entry;
     __u64 own = is_idle(task) ? since(elapsed, seen)
                               : runtime - BPF_CORE_READ((struct task_struct___counters *)task,

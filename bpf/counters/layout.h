@@ -100,7 +100,7 @@ struct notice {
 
 /* A software event or tracepoint: its count is always up to date in kernel memory. */
 struct plain_counter {
-    __u64 address;
+    __u64 event;
     __u64 charged;
     __u64 column;
 };
@@ -154,6 +154,7 @@ struct cpu_state {
     __u64 cgroup;           /* the one that is being entered */
     __u64 runtime_at_entry; /* the current line's */
     __u64 gap_id; /* the cgroup that last left unseen: it is charged at every switch, to keep gaps short */
+    __u64 calibrated, clock_offset; /* the scheduler's clock, and what CLOCK_MONOTONIC was ahead of it then */
     struct plain_counter plain[COUNTERS_MAX];
 
     __u64 flushed_slice, flushed_ns;

@@ -8,9 +8,19 @@ const volatile int hierarchy_id;
 const volatile __u32 n_cpus;
 const volatile __u64 removals_per_notice_mask;
 
+struct rq {
+    __u64 clock;
+} KERNEL_TYPE;
+
+struct cfs_rq {
+    struct rq *rq;
+} KERNEL_TYPE;
+
 struct task_struct___counters {
+    unsigned int __state;
     struct {
         __u64 sum_exec_runtime, prev_sum_exec_runtime;
+        struct cfs_rq *cfs_rq;
     } KERNEL_TYPE se;
     unsigned int sched_migrated : 1;
     unsigned long nvcsw, nivcsw;
@@ -25,6 +35,7 @@ enum perf_event_state {
 };
 
 typedef struct {
+    __u64 wrapped; /* only the size counts */
 } local64_t;
 
 struct perf_event {

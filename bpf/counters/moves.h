@@ -11,11 +11,6 @@ static __always_inline __u64 task_runtime(__u64 task)
     return BPF_CORE_READ((struct task_struct___counters *)task, se.sum_exec_runtime);
 }
 
-static __always_inline __u64 since(__u64 reading, __u64 charged)
-{
-    return (__s64)(reading - charged) > 0 ? reading - charged : 0;
-}
-
 #define SHARE_BITS 16
 
 static __always_inline __u64 share_of(__u64 whole, __u64 share)
@@ -42,12 +37,12 @@ __noinline int split_counter(__u32 cpu, __u32 number, __u64 elapsed, __u64 share
     if (number < state->n_plain) {
         struct plain_counter *counter = &state->plain[below(number, COUNTERS_MAX)];
         __u64 count = to_move ? since(noted, counter->charged)
-                              : share_of(peek(counter->address) - counter->charged, share);
+                              : share_of(EVENT_FIELD(counter->event, count, false) - counter->charged, share);
         counter->charged += count;
         current_line(state)[COLUMN(counter->column)] += count;
         return 0;
     }
-    struct pmu_counter *counter = read_pmu(state, cpu, number - state->n_plain, elapsed);
+    struct pmu_counter *counter = read_pmu(state, cpu, number - state->n_plain, elapsed, false);
     __u64 count = counter->count - counter->charged;
     if (!to_move || !move->has_pmu_counts || is_read_error(noted))
         count = share_of(count, share);
@@ -94,7 +89,7 @@ __noinline int note_counter(__u32 cpu, __u32 number)
         return 0;
     __u64 count;
     if (number < state->n_plain)
-        count = peek(state->plain[below(number, COUNTERS_MAX)].address);
+        count = EVENT_FIELD(state->plain[below(number, COUNTERS_MAX)].event, count, false);
     else
         count = bpf_perf_event_read(&perf_events,
                                     state->pmu[below(number - state->n_plain, COUNTERS_MAX)].binding.index);

@@ -10,10 +10,23 @@ static __always_inline bool is_read_error(__u64 count)
     return count >= (__u64)-4095;
 }
 
-static __always_inline __u64 event_stamp(__u64 event)
+static __always_inline __u64 since(__u64 reading, __u64 charged)
 {
-    return peek((__u64)__builtin_preserve_access_index(&((struct perf_event *)event)->tstamp));
+    return (__s64)(reading - charged) > 0 ? reading - charged : 0;
 }
+
+extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
+
+/* A `direct` read is a plain load, which needs Linux 6.2. Any other calls a helper. */
+static __always_inline __u64 read_event(__u64 event, __u32 offset, const bool direct)
+{
+    if (!direct)
+        return peek(event + offset);
+    return *(__u64 *)(bpf_rdonly_cast((void *)event, bpf_core_type_id_kernel(struct perf_event)) + offset);
+}
+
+#define EVENT_FIELD(event, field, direct)                                                                    \
+    read_event((__u64)(event), bpf_core_field_offset(struct perf_event, field), direct)
 
 __noinline int read_pmu_times(__u32 cpu, __u32 position, __u64 elapsed)
 {
@@ -38,7 +51,7 @@ __noinline int read_pmu_times(__u32 cpu, __u32 position, __u64 elapsed)
     }
     counter->count = value.counter;
     if (mode == PERF_EVENT_STATE_ACTIVE)
-        counter->active_stamp = event_stamp(counter->event);
+        counter->active_stamp = EVENT_FIELD(counter->event, tstamp, false);
     else if (value.running != counter->kernel_running)
         counter->active_stamp = STAMP_NONE;
     counter->kernel_running = value.running;
@@ -47,10 +60,10 @@ __noinline int read_pmu_times(__u32 cpu, __u32 position, __u64 elapsed)
 
 /* The kernel stamps an event whenever it goes on or off the PMU. If the stamp stands, no time was missed. */
 static __always_inline struct pmu_counter *read_pmu(struct cpu_state *state, __u32 cpu, __u32 position,
-                                                    __u64 elapsed)
+                                                    __u64 elapsed, const bool direct)
 {
     struct pmu_counter *counter = &state->pmu[below(position, COUNTERS_MAX)];
-    if (event_stamp(counter->event) != counter->active_stamp) {
+    if (EVENT_FIELD(counter->event, tstamp, direct) != counter->active_stamp) {
         read_pmu_times(cpu, position, elapsed);
         return counter;
     }
@@ -73,13 +86,19 @@ static __always_inline void add_pmu(__u64 *line, struct pmu_counter *counter, __
     line[COLUMN(counter->binding.columns[PART_COVERED])] += elapsed > missed ? elapsed - missed : 0;
 }
 
+static __always_inline void charge_one_pmu(struct cpu_state *state, __u32 cpu, __u32 position, __u64 elapsed,
+                                           const bool direct)
+{
+    struct pmu_counter *counter = read_pmu(state, cpu, position, elapsed, direct);
+    add_pmu(current_line(state), counter, counter->count - counter->charged, counter->missed, elapsed);
+}
+
+/* Older verifiers take the loop only if its body is a function. */
 __noinline int charge_pmu(__u32 cpu, __u32 position, __u64 elapsed)
 {
     struct cpu_state *state = cpu_state(cpu);
-    if (!state)
-        return 0;
-    struct pmu_counter *counter = read_pmu(state, cpu, position, elapsed);
-    add_pmu(current_line(state), counter, counter->count - counter->charged, counter->missed, elapsed);
+    if (state)
+        charge_one_pmu(state, cpu, position, elapsed, false);
     return 0;
 }
 
@@ -91,25 +110,51 @@ __noinline int charge_all_pmu(__u32 cpu, __u32 n_pmu, __u64 elapsed)
 }
 
 /* Charges the clock and the perf events. Run time and switches are charged task by task. */
-__noinline int charge(__u32 cpu)
+static __always_inline void charge(struct cpu_state *state, __u32 cpu, __u64 now, const bool direct)
 {
-    struct cpu_state *state = cpu_state(cpu);
-    if (!state)
-        return 0;
     __u64 *line = current_line(state);
-    __u64 elapsed = bpf_ktime_get_ns() - state->clock;
+    __u64 elapsed = since(now, state->clock);
     state->clock += elapsed;
     line[COLUMN_CLOCK] += elapsed;
-    if (state->n_pmu)
+    for (__u32 i = 0; direct && i < COUNTERS_MAX && i < state->n_pmu; i++)
+        charge_one_pmu(state, cpu, i, elapsed, true);
+    if (!direct && state->n_pmu)
         charge_all_pmu(cpu, state->n_pmu, elapsed);
 
     for (__u32 i = 0; i < COUNTERS_MAX && i < state->n_plain; i++) {
         struct plain_counter *counter = &state->plain[i];
-        __u64 count = peek(counter->address);
+        __u64 count = EVENT_FIELD(counter->event, count, direct);
         line[COLUMN(counter->column)] += count - counter->charged;
         counter->charged = count;
     }
+}
+
+__noinline int charge_until(__u32 cpu, __u64 now)
+{
+    struct cpu_state *state = cpu_state(cpu);
+    if (state)
+        charge(state, cpu, now, false);
     return 0;
+}
+
+#define CALIBRATION_NS 1000000
+
+/*
+ * The time of a switch between two tasks. When one blocks, the scheduler has just read its own clock, which
+ * saves reading another. After a wake-up that preempts, its reading is an older one.
+ */
+static __always_inline __u64 switch_time(struct cpu_state *state, struct task_struct___counters *prev,
+                                         bool preempt)
+{
+    if (preempt || !bpf_core_field_exists(prev->__state) || !bpf_core_field_exists(prev->se.cfs_rq) ||
+        prev->__state == 0)
+        return bpf_ktime_get_ns();
+    __u64 clock = prev->se.cfs_rq->rq->clock;
+    if (clock == 0 || clock - state->calibrated > CALIBRATION_NS) {
+        state->calibrated = clock;
+        state->clock_offset = bpf_ktime_get_ns() - clock;
+    }
+    return clock + state->clock_offset;
 }
 
 /* Charges what the running task waited for this turn, on this CPU and on any that it was pulled from. */
@@ -163,8 +208,8 @@ __noinline int bind_counter(__u32 cpu, __u32 number)
         counter->missed = 0;
     } else {
         struct plain_counter *counter = &state->plain[below(state->n_plain++, COUNTERS_MAX)];
-        counter->address = (__u64)__builtin_preserve_access_index(&event->count);
-        counter->charged = peek(counter->address);
+        counter->event = (__u64)event;
+        counter->charged = EVENT_FIELD(event, count, false);
         counter->column = binding.columns[PART_COUNT];
     }
     return 0;

@@ -1,6 +1,7 @@
 #include "daemon/engine/kernel.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -150,7 +151,7 @@ static int hold_fds(struct kernel *kernel, const struct counters_bpf *bpf)
         [KERNEL_WAITERS] = bpf_map__fd(bpf->maps.waiters),
         [KERNEL_NOTICES] = bpf_map__fd(bpf->maps.notices),
         [KERNEL_SERVE] = bpf_program__fd(bpf->progs.serve),
-        [KERNEL_ON_SWITCH] = bpf_link__fd(bpf->links.on_switch),
+        [KERNEL_ON_SWITCH] = bpf_link__fd(bpf->links.on_switch ?: bpf->links.on_switch_by_helpers),
         [KERNEL_ON_TIMER] = bpf_link__fd(bpf->links.on_timer),
         [KERNEL_ON_MKDIR] = bpf_link__fd(bpf->links.on_mkdir),
         [KERNEL_ON_RMDIR] = bpf_link__fd(bpf->links.on_rmdir),
@@ -178,12 +179,21 @@ static int explain(int error, struct reason *reason)
                       "CONFIG_BPF_EVENTS and CONFIG_BPF_JIT");
 }
 
-static int load(struct kernel *kernel, const struct cpulist *cpus)
+static bool has_direct_reads(void)
+{
+    struct btf *types = btf__load_vmlinux_btf();
+    bool found = types && btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+    btf__free(types);
+    return found;
+}
+
+static int load(struct kernel *kernel, const struct cpulist *cpus, bool direct)
 {
     AUTO(counters_bpf__destroyp) struct counters_bpf *bpf = counters_bpf__open();
     if (!bpf)
         return negative_errno();
     set_sizes(bpf, &kernel->shape);
+    bpf_program__set_autoload(direct ? bpf->progs.on_switch_by_helpers : bpf->progs.on_switch, false);
     int r = counters_bpf__load(bpf);
     r = r ?: counters_bpf__attach(bpf);
     r = r ?: hold_fds(kernel, bpf);
@@ -195,7 +205,13 @@ static int load(struct kernel *kernel, const struct cpulist *cpus)
 
 int kernel_load(struct kernel *kernel, const struct cpulist *cpus, struct reason *reason)
 {
-    int r = load(kernel, cpus);
+    bool direct = has_direct_reads();
+    int r = load(kernel, cpus, direct);
+    /* The faster program asks more of the verifier. */
+    if (direct && (r == -E2BIG || r == -EINVAL || r == -EACCES)) {
+        kernel_release(kernel);
+        r = load(kernel, cpus, false);
+    }
     /* Reading the kernel's BTF leaves megabytes in the heap. */
     malloc_trim(0);
     return r < 0 ? explain(r, reason) : 0;

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from counting import MS, STEPS, Auditor, assert_matches_cpu_stat, assert_near, compare_with_perf, key_of, stepping
-from harness import Cgroup, VarlinkError, make_mounts_private, wait_for
+from counting import (MS, STEPS, Auditor, assert_matches_cpu_stat, assert_near, compare_with_perf, key_of, stepping,
+                      undisturbed)
+from harness import WORKLOADS, Cgroup, VarlinkError, make_mounts_private, wait_for
 
 MS_BIND = 0x1000
 
@@ -57,6 +58,24 @@ def test_a_pmu_event_is_split_when_a_busy_task_is_moved(start_daemon, tree, pmu_
         wait_for(lambda: stops[2].usage_ns() > 50 * MS, "some work")
     ratios = [row[pmu_event] / row["cpu-clock"] for row in (daemon.row(cgroup)["self"] for cgroup in stops)]
     assert_near(min(ratios), max(ratios))
+
+
+def test_the_clock_keeps_step_with_a_pmu_when_tasks_take_quick_turns(start_daemon, tree, pmu_event):
+    """There, cpu-clock comes from the scheduler's clock."""
+    daemon = start_daemon("--events", f"cpu-clock,{pmu_event}")
+
+    def check():
+        with tree.child("ring") as ring:
+            members = [ring.child(str(i)) for i in range(12)]
+            subprocess.run([WORKLOADS / "relay", "1", *(member.folder for member in members)], input=b"\n",
+                           stdout=subprocess.DEVNULL, check=True)
+            ring.run(STEPS, "spin", 100)
+            rows = [daemon.row(cgroup)["self"] for cgroup in (ring, *members)]
+        assert all(row["cpu-clock"] > MS for row in rows)
+        for row in rows[1:]:
+            assert_near(row[pmu_event] * rows[0]["cpu-clock"] / rows[0][pmu_event], row["cpu-clock"], MS)
+
+    undisturbed(daemon, check)
 
 
 def test_forty_pmu_events_count_at_once(start_daemon, tree, pmu_event):
