@@ -49,8 +49,8 @@ def thread_counts(path: Path) -> dict[int, dict[str, list[int]]]:
 class Burner:
     """A process that is already running, and burns CPU time on request in its second thread."""
 
-    def __init__(self, **options: Any):
-        self.process = subprocess.Popen([SAMPLED, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+    def __init__(self, program: Path = SAMPLED, **options: Any):
+        self.process = subprocess.Popen([program, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
                                         **options)
         self.pid, self.tid = self.process.pid, self._answer()
 

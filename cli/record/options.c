@@ -41,7 +41,8 @@ static const struct argp_option option_table[] = {
      "Begin a new file on SIGUSR2, and after a size such as 100M or a time such as 30s"},
     {"switch-max-files", OPTION_SWITCH_MAX_FILES, "N", 0, "Keep only the newest N of those files"},
     {"quiet", 'q', NULL, 0, "Print only warnings and errors"},
-    /* perf's scripts have these, and they ask for what happens anyway. */
+    /* perf's scripts have these, and they ask for what happens anyway, or to save work that perfd does not
+       do. */
     {"no-buildid", 'B', NULL, OPTION_HIDDEN},
     {"no-buildid-cache", 'N', NULL, OPTION_HIDDEN},
     {"timestamp", 'T', NULL, OPTION_HIDDEN},

@@ -59,6 +59,10 @@ int source_describe(struct source *source, const struct record_request *request,
             tracepoints[n_tracepoints++] = event->spec->tracepoint;
     }
 
+    source->identifier.attr = &source->described[source->tracking].attr;
+    source->drain.add_mapping = identifier_add_mapping;
+    source->drain.context = &source->identifier;
+
     struct perfdata_description *description = &source->description;
     *description = (struct perfdata_description){source->described, n_events};
     features_describe_host(description);
@@ -70,7 +74,7 @@ int source_describe(struct source *source, const struct record_request *request,
 }
 
 struct opening {
-    const struct source *source;
+    struct source *source;
     struct perfdata_writer *writer;
     struct buffer records;
     unsigned hidden;
@@ -79,13 +83,13 @@ struct opening {
 static int add_process(pid_t pid, void *context)
 {
     struct opening *opening = context;
-    const struct source *source = opening->source;
+    struct source *source = opening->source;
     if (existing_add_process(&opening->records, &source->described[source->tracking], pid,
                              source->before_exec) < 0)
         opening->hidden++;
     if (opening->records.size < FLUSH_BYTES)
         return 0;
-    int r = perfdata_writer_add_buffer(opening->writer, &opening->records);
+    int r = drain_add_existing(&source->drain, opening->writer, &opening->records);
     opening->records.size = 0;
     return r;
 }
@@ -105,12 +109,15 @@ int source_write_opening(struct source *source, struct perfdata_writer *writer, 
         cs_etm_info_add(&opening.records, &source->trace_info);
     }
     existing_add_kernel(&opening.records, &source->described[source->tracking], source->kernel);
+    int r = perfdata_writer_add_buffer(writer, &opening.records);
+    opening.records.size = 0;
 
-    int r = source->all_processes ? proc_visit_processes(add_process, &opening) : 0;
+    if (r == 0 && source->all_processes)
+        r = proc_visit_processes(add_process, &opening);
     for (const struct map_entry *entry = source->pids.head; r == 0 && entry; entry = map_next(entry))
         r = add_process(pid_of(entry), &opening);
     if (r == 0)
-        r = perfdata_writer_add_buffer(writer, &opening.records);
+        r = drain_add_existing(&source->drain, writer, &opening.records);
     buffer_release(&opening.records);
     source->before_exec = false;
     *hidden = opening.hidden;

@@ -103,6 +103,10 @@ static void on_joined(void *context)
 {
     struct recording *recording = context;
     answer_switch(recording, recorder_take_news(recording->recorder) & RECORDER_SWITCHED);
+    if (recording->source.identifier.error)
+        job_say(recording->job,
+                "some files have no build id in the recording, as perfd could not read them: %s",
+                strerror(-recording->source.identifier.error));
     if (recording->result.error)
         job_fail(recording->job, recording->result.error, "cannot write the recording: %m");
     job_finish(recording->job, recording->result.bytes ? summarize(recording) : NULL);
@@ -293,6 +297,7 @@ static void handle_run(struct call *call, struct json_object *parameters, void *
         on_free(recording);
         return;
     }
+    mapped_finder_init(&recording->source.identifier.finder, call_peer(call)->pid);
     job_new(owner->daemon, call, parameters, &record_type, recording, &recording->job);
 }
 

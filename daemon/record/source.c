@@ -191,6 +191,7 @@ int source_open(struct source *source, const struct job *job, const struct recor
 void source_release(struct source *source)
 {
     exits_free(source->exits);
+    identifier_release(&source->identifier);
     drain_release(&source->drain);
     for (size_t i = 0; source->described && i <= source->tracking; i++)
         free(source->described[i].ids);

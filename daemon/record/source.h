@@ -4,6 +4,7 @@
 
 #include "daemon/jobs/events.h"
 #include "daemon/record/exits.h"
+#include "daemon/record/identify.h"
 #include "daemon/record/request.h"
 #include "lib/perfdata/cs_etm.h"
 #include "lib/record/drain.h"
@@ -17,6 +18,7 @@ struct source {
     struct cs_etm_info trace_info;
     struct sampling sampling;
     struct drain drain;
+    struct identifier identifier;
     struct exits *exits;   /* or NULL */
     bool has_child_counts; /* from the kernel, or from `exits` */
 

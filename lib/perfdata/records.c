@@ -250,3 +250,15 @@ void perfdata_add_record(struct buffer *out, const void *fixed, size_t size, con
     if (id_size)
         add_sample_id(out, attr->sample_type, id);
 }
+
+void perfdata_set_build_id(struct perfdata_mmap2 *record, const uint8_t *id, size_t size)
+{
+    record->header.misc &= ~PERF_RECORD_MISC_MMAP_BUILD_ID;
+    if (size == 0)
+        return;
+    record->header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    record->major = record->minor = 0;
+    record->inode = record->generation = 0;
+    record->build_id_size = MIN(size, sizeof record->build_id);
+    memcpy(record->build_id, id, record->build_id_size);
+}

@@ -172,3 +172,6 @@ uint64_t perfdata_record_id(const struct perf_event_attr *attr, const union perf
  */
 void perfdata_add_record(struct buffer *out, const void *fixed, size_t size, const char *text,
                          const struct perf_event_attr *attr, const struct perfdata_sample_id *id);
+
+/* Replaces the device and inode by as much of the id as fits. A size of 0 marks the record as having none. */
+void perfdata_set_build_id(struct perfdata_mmap2 *record, const uint8_t *id, size_t size);

@@ -92,7 +92,10 @@ struct perf_event_attr attrs_dummy(void)
                                     .exclude_hv = 1};
 }
 
-/* It leaves out attr.build_id, with which the kernel marks other events' MMAP2 records as having one too. */
+/*
+ * The daemon adds build ids itself. attr.build_id needs Linux 5.12, and with it many kernels mark the MMAP2
+ * records of other programs' events as having one too.
+ */
 struct perf_event_attr attrs_tracking(const struct sampling *sampling)
 {
     struct perf_event_attr attr = attrs_dummy();

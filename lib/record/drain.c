@@ -11,6 +11,7 @@ void drain_release(struct drain *drain)
     map_clear(&drain->exited, free);
     buffer_release(&drain->copy);
     buffer_release(&drain->scratch);
+    buffer_release(&drain->rewritten);
     *drain = (struct drain){0};
 }
 
@@ -85,17 +86,55 @@ static int note_written(struct drain *drain, const union perfdata_record *record
     }
 }
 
-/* When the disk cannot take a whole span, it still gets the records that fit. */
-static int write_span(struct drain *drain, struct perfdata_writer *writer, const struct ring_span *span)
+static struct ring_span flat_span(char *records, size_t size)
 {
-    int r = perfdata_writer_add(writer, span->parts, ARRAY_SIZE(span->parts));
+    return (struct ring_span){.size = size, .parts = {{records, size}}};
+}
+
+/* Replaces the span by a copy that has been through add_mapping(). Most have no mapping, and stay in place.
+ */
+static int rewrite_mappings(struct drain *drain, struct ring_span *span)
+{
+    if (!drain->add_mapping)
+        return 0;
+    const union perfdata_record *record;
+    size_t at = 0;
+    while ((record = ring_span_next(span, &at, drain->scratch.data)) &&
+           record->header.type != PERF_RECORD_MMAP2)
+        continue;
+    if (!record)
+        return 0;
+
+    struct buffer *out = &drain->rewritten;
+    out->size = 0;
+    size_t first_end = at;
+    for (at = 0; (record = ring_span_next(span, &at, drain->scratch.data));) {
+        if (record->header.type == PERF_RECORD_MMAP2)
+            drain->add_mapping(drain->context, record, at == first_end, out);
+        else
+            buffer_add(out, record, record->header.size);
+    }
+    *span = flat_span(out->data, out->size);
+    return out->failed ? -ENOMEM : 0;
+}
+
+int drain_add_existing(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records)
+{
+    struct ring_span span = flat_span(records->data, records->size);
+    return records->failed ? -ENOMEM : rewrite_mappings(drain, &span) ?: perfdata_writer_add(writer, span.parts, 1);
+}
+
+/* When the disk cannot take a whole span, it still gets the records that fit. */
+static int write_span(struct drain *drain, struct perfdata_writer *writer, struct ring_span span)
+{
+    int r = rewrite_mappings(drain, &span) ?: perfdata_writer_add(writer, span.parts, ARRAY_SIZE(span.parts));
     bool one_by_one = r == -ENOSPC || r == -EDQUOT || r == -EFBIG;
     if (one_by_one)
         r = 0;
-    drain->round_is_open |= span->size > 0;
+    drain->round_is_open |= span.size > 0;
 
     const union perfdata_record *record;
-    for (size_t at = 0; r == 0 && (record = ring_span_next(span, &at, drain->scratch.data));) {
+    for (size_t at = 0; r == 0 && (record = ring_span_next(&span, &at, drain->scratch.data));) {
         if (one_by_one)
             r = perfdata_writer_add(writer, &(struct iovec){(void *)record, record->header.size}, 1);
         if (r == 0)
@@ -112,7 +151,7 @@ static int write_copy(struct drain *drain, struct perfdata_writer *writer, char 
             return -ENOMEM;
         at += record->header.size;
     }
-    return write_span(drain, writer, &(struct ring_span){.size = size, .parts = {{records, size}}});
+    return write_span(drain, writer, flat_span(records, size));
 }
 
 int drain_add_records(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records)
@@ -147,7 +186,7 @@ static int drain_forward(struct drain *drain, struct perfdata_writer *writer, st
         return r;
 
     if (map_size(&drain->totals.groups) == 0) {
-        r = write_span(drain, writer, &span);
+        r = write_span(drain, writer, span);
         ring_consume(&source->ring, &span);
         return r;
     }

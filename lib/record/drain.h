@@ -36,8 +36,13 @@ struct drain {
     struct map *pids;    /* if set, new processes are added */
     struct buffer *echo; /* if set, it gets a copy of the records that describe tasks and code */
 
+    /* If set, it appends what is to be written in place of an MMAP2 record. All records of a batch were there
+     * before its `first` call. */
+    void (*add_mapping)(void *context, const union perfdata_record *record, bool first, struct buffer *out);
+    void *context;
+
     bool round_is_open;
-    struct buffer copy, scratch;
+    struct buffer copy, scratch, rewritten;
 };
 
 /* Unmaps the rings too. */
@@ -45,6 +50,9 @@ void drain_release(struct drain *drain);
 
 /* Appends the record that turns the hardware's timestamps into the records', if the kernel tells how. */
 void drain_add_clock(const struct drain *drain, struct buffer *out);
+
+/* Writes records of processes that were there before, with add_mapping() but without counting. */
+int drain_add_existing(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records);
 
 /* Writes and counts records as if they had come through a ring. */
 int drain_add_records(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records);

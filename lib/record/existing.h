@@ -21,5 +21,5 @@ struct kernel_text {
 /* Takes tens of milliseconds, and holds until the host restarts. */
 struct kernel_text existing_kernel_text(void);
 
-/* The kernel, its modules and its BPF programs. */
+/* The kernel, its modules and its BPF programs. The first two come with their build ids. */
 void existing_add_kernel(struct buffer *out, const struct perfdata_event *tracking, struct kernel_text text);

@@ -1,12 +1,15 @@
 #include <bpf/bpf.h>
+#include <elf.h>
 #include <inttypes.h>
 #include <sys/utsname.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "lib/record/existing.h"
 
 #define FUNCTIONS_MAX 256 /* in a BPF program */
+#define NOTES_MAX (64 << 10)
 
 struct kernel_text existing_kernel_text(void)
 {
@@ -31,6 +34,32 @@ static void add(struct buffer *out, const struct perfdata_event *tracking, const
 {
     perfdata_add_record(out, record, size, name, &tracking->attr,
                         &(struct perfdata_sample_id){.id = tracking->ids[0]});
+}
+
+/* `path` is a file of ELF notes in sysfs. */
+static void set_build_id(struct perfdata_mmap2 *record, const char *path)
+{
+    AUTO(buffer_release) struct buffer notes = {0};
+    if (file_read(AT_FDCWD, path, NOTES_MAX, &notes) < 0)
+        return;
+    Elf64_Nhdr note;
+    for (size_t at = 0; at + sizeof note <= notes.size;) {
+        memcpy(&note, notes.data + at, sizeof note);
+        size_t name = at + sizeof note, value = name + roundup((size_t)note.n_namesz, 4);
+        at = value + roundup((size_t)note.n_descsz, 4);
+        if (at <= notes.size && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+            memcmp(notes.data + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
+            perfdata_set_build_id(record, (const uint8_t *)notes.data + value, note.n_descsz);
+            return;
+        }
+    }
+}
+
+static struct perfdata_mmap2 kernel_mapping(uint64_t start, uint64_t size, const char *notes_path)
+{
+    struct perfdata_mmap2 record = {{PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL}, -1, 0, start, size};
+    set_build_id(&record, notes_path);
+    return record;
 }
 
 /* Maps each module's name to its file, relative to `folder`. */
@@ -67,11 +96,11 @@ static void add_modules(struct buffer *out, const struct perfdata_event *trackin
     AUTO(freep) char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, modules) > 0;) {
         int name_size = (int)strcspn(line, " ");
-        struct perfdata_mmap record = {{PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL}, .pid = -1};
-        record.size = strtoull(line + name_size, NULL, 10);
-        record.start = strtoull(strstr(line, " 0x") ?: "", NULL, 16);
-
         char path[PATH_MAX];
+        snprintf(path, sizeof path, "/sys/module/%.*s/notes/.note.gnu.build-id", name_size, line);
+        struct perfdata_mmap2 record = kernel_mapping(strtoull(strstr(line, " 0x") ?: "", NULL, 16),
+                                                      strtoull(line + name_size, NULL, 10), path);
+
         const char *file = map_get(&files, line, (size_t)name_size);
         if (file)
             snprintf(path, sizeof path, "%s/%s", folder, file);
@@ -111,8 +140,8 @@ void existing_add_kernel(struct buffer *out, const struct perfdata_event *tracki
     if (!text.symbol || text.end <= text.start)
         return;
     /* The name's end and the offset give a symbol and its address, from which readers find the relocation. */
-    struct perfdata_mmap record = {
-        {PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL}, -1, 0, text.start, text.end - text.start, text.start};
+    struct perfdata_mmap2 record = kernel_mapping(text.start, text.end - text.start, "/sys/kernel/notes");
+    record.offset = text.start;
     char name[32];
     snprintf(name, sizeof name, "[kernel.kallsyms]%s", text.symbol);
     add(out, tracking, &record, sizeof record, name);

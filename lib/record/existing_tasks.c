@@ -24,7 +24,7 @@ static int add_mapping(const struct proc_mapping *mapping, void *context)
     struct perfdata_mmap2 record = {
         .header = {PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER | (code ? 0 : PERF_RECORD_MISC_MMAP_DATA)},
         .pid = process->id.pid,
-        .tid = process->id.pid,
+        .tid = process->id.tid,
         .start = mapping->start,
         .size = mapping->end - mapping->start,
         .offset = mapping->offset,

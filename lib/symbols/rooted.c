@@ -1,6 +1,7 @@
 #include "lib/symbols/rooted.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -9,6 +10,22 @@
 
 /* The kernel gives up on a confined walk if any rename or mount on the host races with it. */
 #define TRIES 8
+
+int rooted_find_root(pid_t tid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/root", tid);
+    int fd = open(tid ? path : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
+}
+
+int rooted_find_mapped(pid_t tid, uint64_t start, uint64_t end)
+{
+    char path[80];
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
+}
 
 int rooted_find(int root_fd, const char *path)
 {

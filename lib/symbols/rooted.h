@@ -1,6 +1,14 @@
 /* Opening files in a tree that someone else controls, such as a container's. */
 #pragma once
 
+#include <stdint.h>
+#include <sys/types.h>
+
+/* O_PATH fds of a task's root folder, where 0 is the caller, and of the file that it maps at just that range.
+ */
+int rooted_find_root(pid_t tid);
+int rooted_find_mapped(pid_t tid, uint64_t start, uint64_t end);
+
 /* An O_PATH fd. Neither ".." nor a symbolic link leads out of `root_fd`. */
 int rooted_find(int root_fd, const char *path);
 

@@ -68,21 +68,6 @@ static bool has_inode(int fd, const struct sampler_inode *wanted, bool by_number
            (!by_number || (uint32_t)inode.number == (uint32_t)wanted->number);
 }
 
-/* 0 is the daemon itself. */
-static int find_root(uint32_t task)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/root", task);
-    return open(task ? path : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static int find_mapped(uint32_t tid, uint64_t start, uint64_t end)
-{
-    char path[80];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
-    return open(path, O_PATH | O_CLOEXEC);
-}
-
 /* The path starts at the top of a mount namespace, and the root may be a chroot somewhere along it. */
 static int open_by_path(int root_fd, const struct code_file *file)
 {
@@ -96,13 +81,13 @@ static int open_by_path(int root_fd, const struct code_file *file)
 
 static void open_elf(struct code_file *file, const struct sampler_file_record *record)
 {
-    AUTO(closep) int mapped = find_mapped(record->tasks[0], record->start, record->end);
+    AUTO(closep) int mapped = rooted_find_mapped((pid_t)record->tasks[0], record->start, record->end);
     if (has_inode(mapped, &file->inode, false))
         file->fd = rooted_open(mapped);
     /* If the process has gone, its ancestors are likely to see the same files. */
     for (size_t i = 0; i <= ARRAY_SIZE(record->tasks) && (i == 0 || file->fd < 0); i++) {
         closep(&file->root_fd);
-        file->root_fd = find_root(i < ARRAY_SIZE(record->tasks) ? record->tasks[i] : 0);
+        file->root_fd = rooted_find_root(i < ARRAY_SIZE(record->tasks) ? (pid_t)record->tasks[i] : 0);
         if (file->fd < 0)
             file->fd = open_by_path(file->root_fd, file);
     }
@@ -114,7 +99,7 @@ static void open_jit(struct code_file *file, const struct sampler_file_record *r
     file->inner_pid = record->inner_pid;
     file->uid = record->uid;
     for (size_t i = 0; i < ARRAY_SIZE(record->tasks) && file->fd < 0; i++) {
-        AUTO(closep) int root_fd = find_root(record->tasks[i]);
+        AUTO(closep) int root_fd = rooted_find_root((pid_t)record->tasks[i]);
         file->fd = rooted_find(root_fd, "/tmp");
     }
 }
@@ -133,7 +118,7 @@ bool code_files_add(struct code_files *files, const struct sampler_file_record *
 
 uint64_t code_files_add_mapped(struct code_files *files, pid_t tid, const struct proc_mapping *mapping)
 {
-    AUTO(closep) int mapped = find_mapped(tid, mapping->start, mapping->end);
+    AUTO(closep) int mapped = rooted_find_mapped(tid, mapping->start, mapping->end);
     struct sampler_inode inode;
     struct code_file *file =
         read_inode(mapped, &inode) ? get_file(files, sampler_file_id(&inode), mapping->path) : NULL;
@@ -141,7 +126,7 @@ uint64_t code_files_add_mapped(struct code_files *files, pid_t tid, const struct
         file->inode = inode;
         file->fd = rooted_open(mapped);
         closep(&file->root_fd);
-        file->root_fd = find_root(tid);
+        file->root_fd = rooted_find_root(tid);
     }
     return file ? file->id : 0;
 }
@@ -223,7 +208,7 @@ static int open_debug_file(struct code_files *files, struct code_file *file)
     int fd = build_id_open_debug(&id, file->root_fd, DEBUG_DIRECTORY);
     if (fd >= 0 || !files->debug_directory)
         return fd;
-    AUTO(closep) int root_fd = find_root(0);
+    AUTO(closep) int root_fd = rooted_find_root(0);
     return build_id_open_debug(&id, root_fd, files->debug_directory);
 }
 

@@ -1,6 +1,7 @@
 """What perfctl record does differently from one kernel to the next."""
 
 import os
+import re
 import subprocess
 
 from harness import wait_for
@@ -43,3 +44,8 @@ def test_modules_have_symbols(service, tmp_path):
     data = tmp_path / "perf.data"
     service.ctl("record", "-e", "cpu-clock:k", "-g", "-F", 500, "-o", data, "sh", "-c", f"ls -lR {SAMPLED.parents[2]}")
     assert "v9fs_" in run("perf", "script", "-i", data, "-F", "ip,sym")
+    assert run("perf", "buildid-list", "-k").strip() in run("perf", "buildid-list", "-i", data)
+    script = run("perf", "script", "-i", data, "--show-mmap-events")
+    mappings = "\n".join(line for line in script.splitlines() if "PERF_RECORD_MMAP2" in line)
+    for name in (r"(/9p\.ko|\[9p\])", "/ls$"):
+        assert re.search(rf"(?m)<\w{{40}}>.*{name}", mappings), mappings
