@@ -228,8 +228,25 @@ static struct store_name store_name(unsigned which)
     return name;
 }
 
+/*
+ * libbpf probes the kernel at its first load, and believes the answers for good. Left to a job, that load
+ * might come when no fd is free, and later ones would then leave their global data unmapped.
+ */
+static void let_libbpf_probe(void)
+{
+    AUTO(counters_bpf__destroyp) struct counters_bpf *bpf = counters_bpf__open();
+    if (!bpf)
+        return;
+    set_sizes(bpf, &(struct kernel_shape){.n_cpus = 1, .n_slots = SLOT_ROOT + 1});
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, bpf->obj)
+        bpf_program__set_autoload(program, program == bpf->progs.on_mkdir);
+    counters_bpf__load(bpf);
+}
+
 int kernel_adopt(struct kernel *kernel)
 {
+    let_libbpf_probe();
     bool whole = true;
     for (unsigned i = 0; i < KERNEL_FDS; i++) {
         kernel->fds[i] = kernel->store->take(kernel->store->context, store_name(i).text);

@@ -108,19 +108,44 @@ static int grow(struct tree *tree, struct kernel *kernel)
     return 0;
 }
 
+static int compare_ids(const void *a, const void *b, void *context)
+{
+    const struct slot_info *slots = context;
+    uint64_t first = slots[*(const uint32_t *)a].id, second = slots[*(const uint32_t *)b].id;
+    return (first > second) - (first < second);
+}
+
+/* In the order of their making, so that a cgroup and its children come before the next of its path. */
+static int add_new_nodes(struct tree *tree, const struct kernel *kernel)
+{
+    AUTO(freep) uint32_t *slots = NULL;
+    size_t n_slots = 0, capacity = 0;
+    for (uint32_t slot = SLOT_ROOT; slot < tree->n_slots; slot++) {
+        if (tree->nodes[slot].cgroup || !KERNEL_READ(kernel->slots[slot].id))
+            continue;
+        if (array_reserve(&slots, &capacity, n_slots + 1, sizeof *slots) < 0)
+            return -ENOMEM;
+        slots[n_slots++] = slot;
+    }
+    if (slots)
+        qsort_r(slots, n_slots, sizeof *slots, compare_ids, kernel->slots);
+    for (size_t i = 0; i < n_slots; i++) {
+        int r = tree->nodes[slots[i]].cgroup ? 0 : add_node(tree, kernel, slots[i]);
+        if (r < 0 && r != -EAGAIN)
+            return r;
+    }
+    return 0;
+}
+
 int tree_update(struct tree *tree, struct kernel *kernel)
 {
-    int r = grow(tree, kernel);
+    int r = grow(tree, kernel) ?: add_new_nodes(tree, kernel);
     if (r < 0)
         return r;
     bool renamed = false;
-    for (uint32_t slot = SLOT_ROOT; slot < tree->n_slots; slot++) {
+    for (uint32_t row = 0; row < tree->n_rows; row++) {
+        uint32_t slot = tree->order[row];
         struct node *node = &tree->nodes[slot];
-        if (!node->cgroup && (r = add_node(tree, kernel, slot)) < 0) {
-            if (r != -EAGAIN)
-                return r;
-            continue;
-        }
         const struct slot_info *info = &kernel->slots[slot];
         node->stale = node->stale || node->version != KERNEL_READ(info->version);
         renamed = renamed || node->stale;

@@ -146,7 +146,13 @@ def test_a_cgroup_that_did_nothing_reads_zero(daemon, tree):
     assert daemon.row(tree)["total"] == dict.fromkeys(counting, 0)
 
 
-def test_a_path_made_again_is_a_new_cgroup(daemon, tree):
+def test_a_path_made_again_is_a_new_cgroup(start_daemon, tree):
+    # Slots are then used again, and in no order.
+    daemon = start_daemon(config="[Counting]\nMaxRemoved=1\n")
+    tree.run(STEPS, "churn", 20, cwd=tree.folder)
+    wait_for(lambda: daemon.call("GetStatus")["removedCgroups"] <= 1, "slots to come free")
+    daemon.config.write_text("")
+    daemon.ctl("reload")
     first = tree.child("service")
     first.run(STEPS, "spin", 30)
     usage = first.usage_ns()

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import signal
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -69,11 +70,12 @@ def test_the_clock_keeps_step_with_a_pmu_when_tasks_take_quick_turns(start_daemo
             members = [ring.child(str(i)) for i in range(12)]
             subprocess.run([WORKLOADS / "relay", "1", *(member.folder for member in members)], input=b"\n",
                            stdout=subprocess.DEVNULL, check=True)
-            ring.run(STEPS, "spin", 100)
+            ring.run(STEPS, "spin", 300)
             rows = [daemon.row(cgroup)["self"] for cgroup in (ring, *members)]
         assert all(row["cpu-clock"] > MS for row in rows)
-        for row in rows[1:]:
-            assert_near(row[pmu_event] * rows[0]["cpu-clock"] / rows[0][pmu_event], row["cpu-clock"], MS)
+        # The median, since a hypervisor may stop the CPU between the readings of the two clocks.
+        ratios = [row[pmu_event] / row["cpu-clock"] for row in rows]
+        assert_near(statistics.median(ratios[1:]), ratios[0])
 
     undisturbed(daemon, check)
 
