@@ -16,8 +16,8 @@ enum fdset_property {
     FDSET_PERF_EVENT = 1 << 1, /* closing it can stall, so a worker does that */
     FDSET_POLLED = 1 << 2,     /* never for a perf event without a buffer, which always polls as hung up */
     /*
-     * Polled for changes only, and never hung up, for a pipe whose writers come and go. `readable` must read
-     * until nothing is left, or else pause the entry: resuming looks again.
+     * Polled for changes only, and never hung up, as for a pipe whose writers come and go. `readable` must
+     * read until nothing is left, or else pause the entry: resuming looks again.
      */
     FDSET_OUTLIVES_WRITERS = 1 << 3,
 };

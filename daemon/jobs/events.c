@@ -104,7 +104,8 @@ static int set_enabled(const struct job_event *event, bool enabled)
 int job_events_adopt(struct job_events *events, struct job *job)
 {
     for (struct job_event *event = events->events; event < events->events + events->n_events; event++) {
-        unsigned properties = FDSET_PERF_EVENT | (event->polled ? FDSET_POLLED : 0);
+        unsigned properties = FDSET_PERF_EVENT | (event->polled ? FDSET_POLLED : 0) |
+                              (event->watched ? FDSET_POLLED | FDSET_OUTLIVES_WRITERS : 0);
         int r = 0;
         for (struct job_event_fd *fd = event->fds; r == 0 && fd < event->fds + event->n_fds; fd++)
             r = fdset_add(job_fds(job), fd->fd, properties,

@@ -22,16 +22,18 @@ struct job_event {
     const struct evspec *spec; /* NULL for one from job_events_add() */
     const struct evspec_pmu *pmu;
     size_t leader; /* an index into the job's events */
+    size_t twin;   /* likewise, or 0: see daemon/record/twins.h */
 
     /* Yours to change before opening, which sets only `disabled` and `enable_on_exec`. */
     struct perf_event_attr attr;
     bool system_wide; /* a side event: on each CPU for all tasks, whatever the target */
     bool always_on; /* enabled from the start, or from the workload's exec, whatever the delay or pipes say */
     bool never_on;
-    bool polled; /* map or redirect its buffers before job_events_adopt() */
+    bool watched; /* like `polled`, but it stays open after its tasks have exited */
+    bool polled;  /* map or redirect its buffers before job_events_adopt() */
 
     char *unsupported;        /* why it has no fds, or NULL */
-    struct job_event_fd *fds; /* in the order of their tids */
+    struct job_event_fd *fds; /* in the order of their tids, then CPUs */
     size_t n_fds;
     struct job_events *owner;
 };

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "daemon/record/source.h"
+#include "daemon/record/twins.h"
 #include "lib/proc/ids.h"
 #include "lib/record/features.h"
 
@@ -37,7 +38,7 @@ static int describe_event(struct source *source, const struct job_event *event,
         described->attr.inherit = 0;
         return totals_add_group(&source->drain.totals, described);
     }
-    bool sums_children = source->has_child_counts && event->attr.inherit_stat && !event->attr.write_backward;
+    bool sums_children = source->exits && event->attr.inherit_stat && !event->attr.write_backward;
     return sums_children ? expect_children(&source->drain, described) : 0;
 }
 
@@ -164,8 +165,11 @@ static bool keep_own_counts(const struct source *source, const struct job_event_
     if (!fd->event->attr.inherit)
         return true;
     const struct drain_counts *children = map_get(&source->drain.exited, &fd->id, sizeof fd->id);
-    struct pollfd state = {fd->fd};
+    const struct job_event_fd *counter = twins_counter(fd);
+    struct pollfd state = {counter ? counter->fd : -1};
     if (!children || !lossless || poll(&state, 1, 0) < 0 || !(state.revents & POLLHUP))
+        return false;
+    if (counter != fd && read(state.fd, words, sizeof *children) < 0)
         return false;
     words[0] -= MIN(words[0], children->value);
     words[2] -= MIN(words[2], children->running_ns);

@@ -6,11 +6,13 @@
 
 #include "bpf/exits.skel.h"
 #include "bpf/exits_layout.h"
+#include "daemon/record/twins.h"
 #include "lib/record/attrs.h"
 
 struct exits {
     const struct job_events *events;
-    struct exits_bpf *program;
+    struct twins twins;
+    struct exits_bpf *program; /* NULL with twins */
     struct ring_buffer *ring;
     struct buffer records;
     uint64_t lost;
@@ -93,10 +95,22 @@ int exits_new(const struct job_events *events, struct exits **exits)
     return 0;
 }
 
+int exits_new_from_twins(struct job_events *events, size_t *bytes_left, struct exits **exits)
+{
+    AUTO(exits_freep) struct exits *made = calloc(1, sizeof *made);
+    int r = made ? twins_map(&made->twins, events, bytes_left) : -ENOMEM;
+    if (r < 0)
+        return r;
+    made->events = events;
+    *exits = TAKE(made);
+    return 0;
+}
+
 void exits_free(struct exits *exits)
 {
     if (!exits)
         return;
+    twins_release(&exits->twins);
     ring_buffer__free(exits->ring);
     exits_bpf__destroy(exits->program);
     buffer_release(&exits->records);
@@ -105,15 +119,18 @@ void exits_free(struct exits *exits)
 
 int exits_fd(const struct exits *exits)
 {
-    return bpf_map__fd(exits->program->maps.exits);
+    return exits->program ? bpf_map__fd(exits->program->maps.exits) : -1;
 }
 
 int exits_drain(struct exits *exits, struct drain *drain, struct perfdata_writer *writer)
 {
     exits->records.size = 0;
-    ring_buffer__consume(exits->ring);
-    uint64_t lost = __atomic_load_n(&exits->program->bss->lost, __ATOMIC_RELAXED);
-    drain->tally.lost += lost - exits->lost;
-    exits->lost = lost;
+    drain->tally.lost += twins_drain(&exits->twins, add_record, exits);
+    if (exits->program) {
+        ring_buffer__consume(exits->ring);
+        uint64_t lost = __atomic_load_n(&exits->program->bss->lost, __ATOMIC_RELAXED);
+        drain->tally.lost += lost - exits->lost;
+        exits->lost = lost;
+    }
     return drain_add_records(drain, writer, &exits->records);
 }

@@ -97,5 +97,9 @@ int source_map_rings(struct source *source, const struct record_request *request
         if (&source->events.events[i] != source->trace)
             r = attach(&mapper, &source->events.events[i], 0);
     map_clear(&mapper.owners, NULL);
-    return r;
+    if (r < 0 || !source->has_twins)
+        return r;
+    r = exits_new_from_twins(&source->events, &mapper.bytes_left, &source->exits);
+    return r < 0 ? reason_set(reason, r, "cannot map the buffers for -s: %m. Name fewer events or threads")
+                 : 0;
 }

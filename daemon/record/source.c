@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/record/twins.h"
 #include "lib/base/file.h"
 #include "lib/events/host.h"
 #include "lib/record/coresight.h"
@@ -91,6 +92,8 @@ static int add_side_events(struct source *source, const struct job_target *targe
     tracking->always_on = tracking->polled = true;
     tracking->system_wide = target->n_tasks == 0 || target->cpus_given;
     bool counts_children = source->sampling.thread_counts && source->sampling.inherit;
+    if (source->has_twins && twins_add(events) < 0)
+        return -ENOMEM;
     return counts_children ? add_anchors(events, source->tracking) : 0;
 }
 
@@ -146,8 +149,7 @@ static int note_processes(struct source *source, const struct job_target *target
 
 static void follow_exits(struct source *source)
 {
-    int r = exits_are_reported_by_kernel() ? 0 : exits_new(&source->events, &source->exits);
-    source->has_child_counts = r == 0;
+    int r = exits_new(&source->events, &source->exits);
     if (r < 0)
         buffer_printf(
             &source->notes,
@@ -169,6 +171,8 @@ int source_open(struct source *source, const struct job *job, const struct recor
     sampling->wakeup_bytes = MIN(source_ring_size(request) / 4, WAKEUP_BYTES_MAX);
     if (request->switch_bytes)
         sampling->wakeup_bytes = MIN(sampling->wakeup_bytes, request->switch_bytes / 4 + 1);
+    bool counts_children = sampling->thread_counts && sampling->inherit;
+    source->has_twins = counts_children && exits_are_reported_by_kernel();
 
     int r = request->events ? open_events(source, job, request->events, per_cpu, reason)
                             : open_default_event(source, job, per_cpu, reason);
@@ -183,7 +187,7 @@ int source_open(struct source *source, const struct job *job, const struct recor
         return reason_set(reason, -ESRCH, "the target has ended");
     if (note_processes(source, target, request->switches_files) < 0)
         return reason_set(reason, -ENOMEM, "%m");
-    if (sampling->thread_counts && sampling->inherit)
+    if (counts_children && !source->has_twins)
         follow_exits(source);
     return source_map_rings(source, request, reason) ?: source_describe(source, request, reason);
 }

@@ -19,8 +19,8 @@ struct source {
     struct sampling sampling;
     struct drain drain;
     struct identifier identifier;
-    struct exits *exits;   /* or NULL */
-    bool has_child_counts; /* from the kernel, or from `exits` */
+    struct exits *exits; /* or NULL */
+    bool has_twins;
 
     struct perfdata_event *described; /* those up to `tracking` */
     struct perfdata_description description;

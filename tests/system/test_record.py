@@ -160,6 +160,13 @@ def test_each_short_lived_child_of_a_group_has_its_own_counts(daemon, data):
     assert "minor-faults" in perf("report", data, "-T", "--stdio").split("PID")[-1]
 
 
+def test_grandchildren_have_their_own_counts(daemon, data):
+    daemon.ctl("record", "-s", "-e", "page-faults", "-o", data, "--", "taskset", "-c", min(os.sched_getaffinity(0)),
+               "sh", "-c", f"{SAMPLED} children 30 500; true")
+    faults = [counts["page-faults"][0] for counts in thread_counts(data).values()]
+    assert len(faults) == 32 and sum(500 <= count < 600 for count in faults) >= 30
+
+
 def test_threads_that_were_not_inherited_have_counts_too(daemon, data):
     with Burner() as burner, recording(daemon, "-s", "--per-thread", *CLOCK, "-p", burner.pid, "-o", data) as running:
         burner.burn(30)
