@@ -20,5 +20,7 @@ uint64_t names_generation(const struct names *names);
 static inline bool names_match(struct names *names, const struct names_filter *filter,
                                struct cgroup_identity *cgroup)
 {
-    return !filter || names_filter_matches(filter, cgroup->text, names_get(names, cgroup));
+    return !filter ||
+           names_filter_matches(filter, cgroup->text,
+                                names_filter_needs_names(filter) ? names_get(names, cgroup) : NULL);
 }

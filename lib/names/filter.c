@@ -28,6 +28,7 @@ struct pattern {
 
 struct names_filter {
     unsigned lists; /* a bit for each that has patterns */
+    bool needs_names;
     size_t n_patterns;
     struct pattern patterns[];
 };
@@ -54,6 +55,7 @@ static int add_pattern(struct names_filter *filter, enum list list, const char *
     filter->patterns[filter->n_patterns++] =
         (struct pattern){list, copy, size, strcspn(copy, "*?["), has_slash};
     filter->lists |= 1U << list;
+    filter->needs_names |= list != CGROUPS || !has_slash;
     return 0;
 }
 
@@ -146,6 +148,11 @@ static bool matches_cgroup(const struct pattern *pattern, const char *path, cons
         return pattern->text[0] != '/' && path[0] && matches(pattern, path + 1);
     return matches_part(pattern, path, false) || matches_container(pattern, names) ||
            matches_pod(pattern, names);
+}
+
+bool names_filter_needs_names(const struct names_filter *filter)
+{
+    return filter->needs_names;
 }
 
 bool names_filter_matches(const struct names_filter *filter, const char *path,

@@ -30,3 +30,6 @@ DEFINE_CLEANUP(struct names_filter *, names_filter_free)
 /* `path` is valid UTF-8, as in cgroup_identity.text. Thread-safe. */
 bool names_filter_matches(const struct names_filter *filter, const char *path,
                           const struct cgroup_names *names);
+
+/* If not, it looks only at paths, and `names` may be NULL. */
+bool names_filter_needs_names(const struct names_filter *filter);

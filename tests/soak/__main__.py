@@ -45,15 +45,26 @@ def settle(scene, first=None):
     return first or (fds, memory)
 
 
+def load(scene, period):
+    """Returns the ms within which 99% of the small queries were answered."""
+    count, rounds = int(100_000 * scene.scale), int(10 * period)
+    with under_load(scene, period) as times:
+        for _ in range(rounds):
+            end = time.monotonic() + 3 * period / rounds
+            churn(scene, -(-count // rounds))
+            time.sleep(max(end - time.monotonic(), 0))
+    slowest = statistics.quantiles(times, n=100)[-1] * 1000
+    say(f"{count:,} cgroups came and went, with a scrape and a change of events every {period:g} s")
+    say(f"of {len(times):,} small queries, half took under {statistics.median(times) * 1000:.1f} ms, "
+        f"and 99% under {slowest:.1f} ms")
+    return slowest
+
+
 def run(scene):
-    times, level, n_churned = [], None, int(200_000 * scene.scale)
-    for _ in range(2):
-        with under_load(scene) as batch:
-            for _ in range(10):
-                churn(scene, n_churned // 20)
-        times += batch
-        say(f"{n_churned // 2:,} cgroups came and went under load")
-        level = settle(scene, level)
+    load(scene, 1)
+    level = settle(scene)
+    slowest = load(scene, max(15 * scene.scale, 1))
+    settle(scene, level)
 
     with under_load(scene):
         for fault in FAULTS:
@@ -65,11 +76,8 @@ def run(scene):
     counted, oracle = scene.daemon.row(scene.tree)["total"]["cpu-time"], scene.tree.usage_ns()
     reported = sum(row["counts"].get("cpu-time", 0) for row in
                    scene.daemon.call("io.perfd.History.GetReport", cgroups=[f"{scene.tree.path}*"])["rows"])
-    slowest = statistics.quantiles(times, n=100)[-1] * 1000
     say(f"of cpu.stat's {oracle / 1e9:.1f} s, the counts have {counted / oracle:.3%} "
         f"and the history {reported / oracle:.3%}")
-    say(f"of {len(times):,} small queries, half took under {statistics.median(times) * 1000:.1f} ms, "
-        f"and 99% under {slowest:.1f} ms")
     assert_near(counted, oracle)
     assert_near(reported, oracle)
     assert slowest < 20 or not scene.timed

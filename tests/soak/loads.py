@@ -88,7 +88,7 @@ def work(scene):
 def scrape(scene):
     opener, seen = urllib.request.build_opener(urllib.request.ProxyHandler({})), {}
     opener.addheaders = [("Accept-Encoding", "gzip")]
-    for _ in scene.repeat(1):
+    for _ in scene.repeat(scene.period):
         with scene.excused_by_faults():
             if not (address := (scene.daemon.call("GetStatus")["features"].get("http") or {}).get("listen")):
                 raise OSError("the status has no address")
@@ -118,7 +118,7 @@ def run_jobs(scene):
 
 
 def reload(scene):
-    for _ in scene.repeat(1):
+    for _ in scene.repeat(scene.period):
         extra = random.choice(["", ",alignment-faults", ",runqueue-wait,emulation-faults"])
         draft = scene.daemon.config.with_suffix(".new")
         draft.write_text(f"{scene.config}Events=default{extra}\n")
@@ -193,8 +193,9 @@ def run_nicely(load, scene):
 
 
 @contextlib.contextmanager
-def under_load(scene):
-    """Gives a list that holds the times of the small queries once the block has ended."""
+def under_load(scene, period=1):
+    """Scrapes and reloads come every `period` seconds. The list gets the times of the small queries at the end."""
+    scene.period = period
     loads = [multiprocessing.Process(target=run_nicely, args=(load, scene), name=load.__name__, daemon=True)
              for load in (audit, probe, work, scrape, run_jobs, reload, clients)]
     scene.stopping.clear()

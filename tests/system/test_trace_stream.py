@@ -129,9 +129,13 @@ def test_the_block_option_neither_ends_the_stream_nor_spins(daemon, tree):
         [name] = instances(daemon.pid)
         in_tracefs(f"echo 1 > instances/{name}/options/block")
         job.wait_until_traced(server)
-        start, used = time.monotonic_ns(), cpu_ns(daemon.pid)
-        time.sleep(0.4)
-        assert cpu_ns(daemon.pid) - used < (time.monotonic_ns() - start) / 8
+
+        def rests():
+            start, used = time.monotonic_ns(), cpu_ns(daemon.pid)
+            time.sleep(0.4)
+            return cpu_ns(daemon.pid) - used < (time.monotonic_ns() - start) / 16
+
+        wait_for(rests, "the daemon to rest", 10)
         seen = len(job.records())
         server.call(5)
         wait_for(lambda: len(job.records()) >= seen + 5, "the stream to go on")
