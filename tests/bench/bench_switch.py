@@ -83,5 +83,5 @@ def run() -> None:
             report("added when 400 cgroups take turns", "ns", cost["perfd"], cost["perf"])
             report("  the same, beside an empty program", "ns", cost["perfd"], cost["empty"])
 
-        cost = compare(partial(fault_ns, leaves[0]), {"perfd": perfd, "perf": perf})
+        cost = compare(partial(fault_ns, leaves[0]), {"perfd": perfd, "perf": perf}, 9)
         report("added to a page fault", "ns", cost["perfd"], cost["perf"], "1")
