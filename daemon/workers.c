@@ -1,36 +1,42 @@
 #include "daemon/workers.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
+#include "daemon/thread.h"
 #include "lib/base/basics.h"
 
 /* Threads start on demand. They mostly wait on the kernel, so there may be more of them than CPUs. */
 #define THREADS_MAX 16
+/* All but the first end after this long without work. */
+#define IDLE_S 1
 
 STAILQ_HEAD(work_queue, work);
+
+struct worker {
+    struct workers *workers;
+    struct own_thread thread;
+};
 
 struct workers {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     struct work_queue waiting, finished;
-    unsigned unfinished;
-    bool stopping;
+    unsigned unfinished, n_wanted;
 
-    pthread_t threads[THREADS_MAX];
+    struct worker threads[THREADS_MAX];
     unsigned n_threads;
     unsigned undelivered;
     int finished_fd;
-    struct event *finished_event;
+    struct event *finished_event, *idle;
 };
 
 static void *thread_main(void *context)
 {
-    struct workers *workers = context;
+    struct worker *worker = context;
+    struct workers *workers = worker->workers;
     pthread_mutex_lock(&workers->lock);
-    while (!workers->stopping) {
+    while (worker < workers->threads + workers->n_wanted) {
         struct work *work = STAILQ_FIRST(&workers->waiting);
         if (!work) {
             pthread_cond_wait(&workers->wake, &workers->lock);
@@ -50,13 +56,35 @@ static void *thread_main(void *context)
 
 static int add_thread(struct workers *workers)
 {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&workers->threads[workers->n_threads], NULL, thread_main, workers);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    workers->n_threads += !error;
-    return -error;
+    struct worker *worker = &workers->threads[workers->n_threads];
+    worker->workers = workers;
+    int r = thread_start(&worker->thread, thread_main, worker);
+    workers->n_threads += r == 0;
+    return r;
+}
+
+static void set_wanted(struct workers *workers, unsigned n_wanted)
+{
+    pthread_mutex_lock(&workers->lock);
+    workers->n_wanted = n_wanted;
+    pthread_cond_broadcast(&workers->wake);
+    pthread_mutex_unlock(&workers->lock);
+}
+
+/* None may have work. */
+static void end_threads(struct workers *workers, unsigned n_kept)
+{
+    set_wanted(workers, n_kept);
+    while (workers->n_threads > n_kept)
+        thread_join(&workers->threads[--workers->n_threads].thread);
+    set_wanted(workers, THREADS_MAX);
+}
+
+static void on_idle(int fd, short what, void *context)
+{
+    struct workers *workers = context;
+    if (workers->undelivered == 0)
+        end_threads(workers, 1);
 }
 
 static void deliver(int fd, short what, void *context)
@@ -72,7 +100,8 @@ static void deliver(int fd, short what, void *context)
         pthread_mutex_unlock(&workers->lock);
         if (!work)
             return;
-        workers->undelivered--;
+        if (--workers->undelivered == 0 && workers->n_threads > 1)
+            event_add(workers->idle, &(struct timeval){IDLE_S});
         if (work->done)
             work->done(work->context);
     }
@@ -90,12 +119,14 @@ int workers_new(struct event_base *base, struct workers **workers)
         .wake = PTHREAD_COND_INITIALIZER,
         .waiting = STAILQ_HEAD_INITIALIZER(made->waiting),
         .finished = STAILQ_HEAD_INITIALIZER(made->finished),
+        .n_wanted = THREADS_MAX,
+        .idle = evtimer_new(base, on_idle, made),
         .finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     if (made->finished_fd < 0)
         return negative_errno();
     made->finished_event = event_new(base, made->finished_fd, EV_READ | EV_PERSIST, deliver, made);
-    if (!made->finished_event || event_add(made->finished_event, NULL) < 0)
+    if (!made->idle || !made->finished_event || event_add(made->finished_event, NULL) < 0)
         return -ENOMEM;
     int r = add_thread(made);
     if (r < 0)
@@ -130,12 +161,9 @@ void workers_free(struct workers *workers)
     if (!workers)
         return;
     workers_drain(workers);
-    pthread_mutex_lock(&workers->lock);
-    workers->stopping = true;
-    pthread_cond_broadcast(&workers->wake);
-    pthread_mutex_unlock(&workers->lock);
-    for (unsigned i = 0; i < workers->n_threads; i++)
-        pthread_join(workers->threads[i], NULL);
+    end_threads(workers, 0);
+    if (workers->idle)
+        event_free(workers->idle);
     if (workers->finished_event)
         event_free(workers->finished_event);
     closep(&workers->finished_fd);

@@ -11,6 +11,7 @@
 #include "bpf/sampler.skel.h"
 #include "daemon/profile/records.h"
 #include "daemon/profile/trigger.h"
+#include "daemon/thread.h"
 #include "daemon/trace/follow.h"
 #include "lib/base/clock.h"
 
@@ -28,8 +29,7 @@ struct sampler {
     struct ring_buffer *ring;
     struct trigger trigger;
     int stop_fd;
-    pthread_t thread;
-    bool has_thread;
+    struct own_thread thread;
     atomic_uint_fast64_t n_lost, n_stalled;
 
     pthread_mutex_t lock; /* for all that follows */
@@ -222,9 +222,7 @@ static int start_serving(struct sampler *sampler, const struct sampler_options *
               ring_buffer__new(bpf_map__fd(bpf->maps.records), record_read, &sampler->reader, NULL)) ||
         (sampler->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return negative_errno();
-    int r = -pthread_create(&sampler->thread, NULL, serve, sampler);
-    sampler->has_thread = r == 0;
-    return r;
+    return thread_start(&sampler->thread, serve, sampler);
 }
 
 DEFINE_CLEANUP(struct sampler *, sampler_free)
@@ -254,9 +252,9 @@ void sampler_free(struct sampler *sampler)
 {
     if (!sampler)
         return;
-    if (sampler->has_thread) {
+    if (sampler->thread.stack) {
         eventfd_write(sampler->stop_fd, 1);
-        pthread_join(sampler->thread, NULL);
+        thread_join(&sampler->thread);
     }
     closep(&sampler->stop_fd);
     trigger_release(&sampler->trigger);

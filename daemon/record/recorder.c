@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "daemon/thread.h"
 #include "lib/base/clock.h"
 
 #define FLUSH_INTERVAL_NS NS_PER_S
@@ -14,8 +14,7 @@
 #define PIDS_SLACK 4096
 
 struct recorder {
-    pthread_t thread;
-    bool running;
+    struct own_thread thread;
     int orders_fd, news_fd;
     atomic_uint orders, news;
     atomic_int next_fd;
@@ -216,12 +215,11 @@ int recorder_start(struct source *source, const struct record_request *request, 
         .fd = output_fd,
     };
     int r = fresh->orders_fd < 0 || fresh->news_fd < 0 ? negative_errno()
-                                                       : -pthread_create(&fresh->thread, NULL, run, fresh);
+                                                       : thread_start(&fresh->thread, run, fresh);
     if (r < 0) {
         recorder_free(fresh);
         return r;
     }
-    fresh->running = true;
     *recorder = fresh;
     return 0;
 }
@@ -251,8 +249,7 @@ void recorder_switch(struct recorder *recorder, int fd)
 
 struct recorder_result recorder_join(struct recorder *recorder)
 {
-    pthread_join(recorder->thread, NULL);
-    recorder->running = false;
+    thread_join(&recorder->thread);
     return recorder->result;
 }
 
@@ -260,7 +257,7 @@ void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    if (recorder->running) {
+    if (recorder->thread.stack) {
         recorder_order(recorder, RECORDER_FINISH | RECORDER_HURRY);
         recorder_join(recorder);
     }

@@ -94,6 +94,12 @@ bool call_flush(struct call *call)
     return !call->wants_room;
 }
 
+void call_await_turn(struct call *call)
+{
+    call->wants_room = call->connection->may_write = true;
+    turns_queue(call->connection);
+}
+
 static void add_parameters(struct buffer *out, struct json_object *parameters)
 {
     size_t size = 2;

@@ -48,17 +48,10 @@ void connection_account(struct connection *connection)
         event_active(connection->server->trim, 0, 0);
 }
 
-/* A timer lets the loop poll first, as event_active() would not: a busy client must not starve the others. */
-static void queue_turn(struct connection *connection)
-{
-    if (event_add(connection->turn, &(struct timeval){0}) < 0)
-        event_active(connection->turn, EV_TIMEOUT, 0);
-}
-
 void connection_wake(struct connection *connection)
 {
     if (!connection->running)
-        queue_turn(connection);
+        turns_queue(connection);
 }
 
 static void note_progress(struct connection *connection)
@@ -173,7 +166,7 @@ static void serve(struct connection *connection)
         if (connection->broken || connection->call.state == CALL_OPEN || connection->output.size > 0)
             return;
         if (reads == READS_PER_TURN || (served && connection->inbox.bytes.size > 0)) {
-            queue_turn(connection);
+            turns_queue(connection);
             return;
         }
         if (begin_call(connection)) {
@@ -201,14 +194,13 @@ static bool client_left(const struct connection *connection)
            poll(&state, 1, 0) > 0;
 }
 
-static void take_turn(evutil_socket_t fd, short what, void *context)
+void connection_take_turn(struct connection *connection)
 {
-    struct connection *connection = context;
     struct server *server = connection->server;
     struct call *call = &connection->call;
     connection->running = true;
-    if (what & EV_WRITE) {
-        connection->blocked = false;
+    if (connection->may_write) {
+        connection->may_write = connection->blocked = false;
         if (connection_send(connection) && call->state == CALL_OPEN && call->wants_room) {
             call->wants_room = false;
             if (call->hooks.drained)
@@ -225,6 +217,13 @@ static void take_turn(evutil_socket_t fd, short what, void *context)
     server_trim(server);
 }
 
+static void on_socket(evutil_socket_t fd, short what, void *context)
+{
+    struct connection *connection = context;
+    connection->may_write |= (what & EV_WRITE) != 0;
+    turns_queue(connection);
+}
+
 int connection_new(struct server *server, struct user *user, int fd, const struct ucred *peer)
 {
     struct connection *connection = calloc(1, sizeof *connection);
@@ -239,16 +238,14 @@ int connection_new(struct server *server, struct user *user, int fd, const struc
         .fd = fd,
         .peer = *peer,
         .call.connection = connection,
-        .readable = event_new(server->base, fd, EV_READ | EV_ET | EV_PERSIST, take_turn, connection),
-        .writable = event_new(server->base, fd, EV_WRITE | EV_ET, take_turn, connection),
-        .turn = evtimer_new(server->base, take_turn, connection),
+        .readable = event_new(server->base, fd, EV_READ | EV_ET | EV_PERSIST, on_socket, connection),
+        .writable = event_new(server->base, fd, EV_WRITE | EV_ET, on_socket, connection),
     };
     TAILQ_INSERT_TAIL(&user->connections, connection, link);
     user->n_connections++;
     server->n_connections++;
     server->n_guests += peer->uid != 0;
-    if (connection->readable && connection->writable && connection->turn &&
-        event_add(connection->readable, NULL) == 0)
+    if (connection->readable && connection->writable && event_add(connection->readable, NULL) == 0)
         return 0;
     connection_free(connection);
     return -ENOMEM;
@@ -266,13 +263,14 @@ void connection_free(struct connection *connection)
     reclaim_output(connection);
     inbox_release(&connection->inbox);
 
-    struct event *events[] = {connection->readable, connection->writable, connection->turn};
+    struct event *events[] = {connection->readable, connection->writable};
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         if (events[i])
             event_free(events[i]);
     close(connection->fd);
 
     set_bytes(connection, 0);
+    turns_cancel(connection);
     TAILQ_REMOVE(&connection->user->connections, connection, link);
     connection->user->n_connections--;
     server->n_connections--;

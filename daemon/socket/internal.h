@@ -34,32 +34,36 @@ struct user {
     unsigned n_connections;
     size_t bytes;
     TAILQ_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) waiting; /* for a turn */
+    TAILQ_ENTRY(user) waiting_link;
 };
 
 /* Requests are answered one at a time, and the next is not read until the last reply has left. */
 struct connection {
     struct server *server;
     struct user *user;
-    TAILQ_ENTRY(connection) link;
+    TAILQ_ENTRY(connection) link, waiting_link;
     int fd;
     struct ucred peer;
-    struct event *readable, *writable, *turn;
+    struct event *readable, *writable;
     struct inbox inbox;
     struct call call;
     struct buffer output;
-    size_t output_sent;   /* of `output` */
-    uint64_t output_base; /* bytes that came before `output` */
-    size_t bytes;         /* counted towards the cap */
-    bool blocked;         /* the socket is full */
-    bool broken;          /* to be dropped in its next turn */
-    bool running;         /* in its turn now */
+    size_t output_sent;    /* of `output` */
+    uint64_t output_base;  /* bytes that came before `output` */
+    size_t bytes;          /* counted towards the cap */
+    bool blocked;          /* the socket is full */
+    bool broken;           /* to be dropped in its next turn */
+    bool may_write;        /* its next turn tries the socket again */
+    bool waiting, running; /* for its turn, and in it */
 };
 
 struct server {
     struct event_base *base;
     struct address address;
-    struct event *accepting, *retry, *trim;
-    bool accept_failing;
+    struct event *accepting, *retry, *trim, *turns;
+    bool accept_failing, turns_due;
+    TAILQ_HEAD(, user) waiting;
     gid_t admin_group;
     struct map interfaces;                        /* by name */
     struct map users;                             /* by uid */
@@ -76,6 +80,14 @@ bool connection_is_admin(const struct connection *connection);
 
 /* Gives the connection a turn soon, from the loop. */
 void connection_wake(struct connection *connection);
+
+/* May free it. */
+void connection_take_turn(struct connection *connection);
+
+/* turns.c */
+void turns_queue(struct connection *connection);
+void turns_cancel(struct connection *connection);
+void turns_run(evutil_socket_t fd, short what, void *server);
 
 /* Sends what the socket takes, and says whether there is room for more. */
 bool connection_send(struct connection *connection);

@@ -9,7 +9,7 @@
 #define BYTES_MAX (64 << 20)
 #define ROOT_CONNECTIONS_MAX 4096
 #define GUEST_CONNECTIONS_MAX 2048
-#define ACCEPTS_PER_TURN 32
+#define ACCEPTS_PER_TURN 256
 #define ACCEPT_RETRY_US 100000
 
 bool server_is_over_cap(const struct server *server)
@@ -69,6 +69,7 @@ static struct user *add_user(struct server *server, uid_t uid)
         return NULL;
     user->uid = uid;
     TAILQ_INIT(&user->connections);
+    TAILQ_INIT(&user->waiting);
     return TAKE(user);
 }
 
@@ -137,8 +138,10 @@ int server_new(struct event_base *base, struct server **server)
         .admin_group = (gid_t)-1,
         .retry = evtimer_new(base, on_retry, made),
         .trim = evtimer_new(base, on_trim, made),
+        .turns = evtimer_new(base, turns_run, made),
+        .waiting = TAILQ_HEAD_INITIALIZER(made->waiting),
     };
-    int r = made->retry && made->trim ? dispatch_start(made) : -ENOMEM;
+    int r = made->retry && made->trim && made->turns ? dispatch_start(made) : -ENOMEM;
     if (r < 0)
         server_free(made);
     else
@@ -167,10 +170,10 @@ void server_free(struct server *server)
     server_close(server);
     dispatch_stop(server);
     address_release(&server->address);
-    if (server->retry)
-        event_free(server->retry);
-    if (server->trim)
-        event_free(server->trim);
+    struct event *events[] = {server->retry, server->trim, server->turns};
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        if (events[i])
+            event_free(events[i]);
     buffer_release(&server->spare_output);
     free(server);
 }

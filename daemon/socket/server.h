@@ -81,6 +81,9 @@ struct buffer *call_output(struct call *call);
 void call_end_reply(struct call *call);
 bool call_flush(struct call *call);
 
+/* Has `drained` called in the client's next turn with room. For work that a timer begins. */
+void call_await_turn(struct call *call);
+
 struct call_hooks {
     void (*cancelled)(void *context); /* the client left or was dropped: the call is gone */
     void (*drained)(void *context);   /* there is room again after call_flush() said no */

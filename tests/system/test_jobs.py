@@ -7,6 +7,8 @@ import resource
 import shutil
 import signal
 import subprocess
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -231,12 +233,22 @@ def run_one(daemon, target, method, way):
                 pass
 
 
+def mappings(daemon):
+    """All of them, by name. A sanitizer's allocator maps what it likes, so there only those with a name."""
+    text = Path(f"/proc/{daemon.pid}/maps").read_text()
+    names = Counter("".join(line.split()[5:]) for line in text.splitlines())
+    if "san.so" in text:
+        del names[""]
+    return names
+
+
 def test_after_a_thousand_jobs_nothing_is_left(start_daemon):
-    daemon = start_daemon()
+    daemon = start_daemon(config="[History]\nEnabled=no\n")
     kinds = [("Stat", way) for way in JOB_WAYS] + [("Record", way) for way in JOB_WAYS[:-1]]
     with daemon.connect() as connection:
         connection.call("GetCounts")
-        before = daemon_holdings(daemon)
+        wait_for(lambda: len(os.listdir(f"/proc/{daemon.pid}/task")) <= 2, "spare workers to end")
+        before, mapped = daemon_holdings(daemon), mappings(daemon)
         with Toucher(mode="thread") as target:
             for i in range(1000):
                 run_one(daemon, target, *kinds[i % len(kinds)])
@@ -248,3 +260,4 @@ def test_after_a_thousand_jobs_nothing_is_left(start_daemon):
             pass
         wait_for(lambda: not running(daemon), "all jobs to end")
         wait_for(lambda: daemon_holdings(daemon) <= before, "all to be closed")
+        wait_for(lambda: mappings(daemon) <= mapped, "all to be unmapped")

@@ -6,10 +6,12 @@ import json
 import os
 import re
 import resource
+import signal
 import socket
 import stat
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -237,3 +239,19 @@ def test_a_second_daemon_is_refused_and_a_stale_socket_replaced(start_daemon):
     third = subprocess.run(daemon.command, capture_output=True, text=True)
     assert third.returncode == 1 and "is not a socket" in third.stderr
     assert daemon.socket.read_text() == "mine"
+
+
+def test_one_users_requests_do_not_go_before_roots(start_daemon):
+    """Root's snapshot is fresh, and the others share the latest. So its time tells who was served after root."""
+    daemon = start_daemon()
+    with contextlib.ExitStack() as stack:
+        guests = [stack.enter_context(daemon.connect_as(USER, daemon.socket.stat().st_gid)) for _ in range(200)]
+        root = stack.enter_context(daemon.connect())
+        root.call("GetStatus")
+        os.kill(daemon.pid, signal.SIGSTOP)
+        wait_for(lambda: Path(f"/proc/{daemon.pid}/stat").read_text().split()[2] == "T", "the daemon to stop")
+        for connection in *guests, root:
+            connection.send("GetCounts", {"cgroups": ["/"]})
+        os.kill(daemon.pid, signal.SIGCONT)
+        own, *times = (connection.receive()["parameters"]["monotonicNs"] for connection in (root, *guests))
+    assert sum(time < own for time in times) < 100
