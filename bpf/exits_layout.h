@@ -10,7 +10,7 @@ struct exit_place {
     __u32 event, fd;
 };
 
-/* One event of one thread that has exited. */
+/* One event of one thread. */
 struct exit_counts {
     struct exit_place place;
     __s32 pid, tid;

@@ -1,26 +1,13 @@
 /* What a file says besides the rings' records: its header, its opening records and its closing ones. */
 
-#include <poll.h>
 #include <signal.h>
 
+#include "daemon/record/own_counts.h"
 #include "daemon/record/source.h"
-#include "daemon/record/twins.h"
 #include "lib/proc/ids.h"
 #include "lib/record/features.h"
 
 #define FLUSH_BYTES (256 << 10)
-
-static int expect_children(struct drain *drain, const struct perfdata_event *event)
-{
-    for (size_t i = 0; i < event->n_ids; i++) {
-        struct drain_counts *sum = calloc(1, sizeof *sum);
-        if (!sum || map_put(&drain->exited, &event->ids[i], sizeof event->ids[i], sum) < 0) {
-            free(sum);
-            return -ENOMEM;
-        }
-    }
-    return 0;
-}
 
 static int describe_event(struct source *source, const struct job_event *event,
                           struct perfdata_event *described)
@@ -38,8 +25,7 @@ static int describe_event(struct source *source, const struct job_event *event,
         described->attr.inherit = 0;
         return totals_add_group(&source->drain.totals, described);
     }
-    bool sums_children = source->exits && event->attr.inherit_stat && !event->attr.write_backward;
-    return sums_children ? expect_children(&source->drain, described) : 0;
+    return 0;
 }
 
 int source_describe(struct source *source, const struct record_request *request, struct reason *reason)
@@ -141,42 +127,6 @@ struct reading {
     uint64_t words[];
 };
 
-static int compare_threads(const void *a, const void *b)
-{
-    return ((const struct job_event_fd *)a)->tid - ((const struct job_event_fd *)b)->tid;
-}
-
-/* The kernel's total can lack each child's last spell off the PMU, so subtracting would not give this. */
-static uint64_t own_enabled_ns(const struct source *source, const struct job_event_fd *fd)
-{
-    const struct job_event *anchor = &source->events.events[source->events.n_events - 1];
-    const struct job_event_fd *own = bsearch(fd, anchor->fds, anchor->n_fds, sizeof *fd, compare_threads);
-    uint64_t words[2];
-    return own && read(own->fd, words, sizeof words) == sizeof words ? words[1] : 0;
-}
-
-/*
- * The kernel reports each child's counts as it exits, and never the target's own. Those are what the children
- * leave of the total, which is known if all of them have exited and no record was lost.
- */
-static bool keep_own_counts(const struct source *source, const struct job_event_fd *fd, uint64_t *words,
-                            bool lossless)
-{
-    if (!fd->event->attr.inherit)
-        return true;
-    const struct drain_counts *children = map_get(&source->drain.exited, &fd->id, sizeof fd->id);
-    const struct job_event_fd *counter = twins_counter(fd);
-    struct pollfd state = {counter ? counter->fd : -1};
-    if (!children || !lossless || poll(&state, 1, 0) < 0 || !(state.revents & POLLHUP))
-        return false;
-    if (counter != fd && read(state.fd, words, sizeof *children) < 0)
-        return false;
-    words[0] -= MIN(words[0], children->value);
-    words[2] -= MIN(words[2], children->running_ns);
-    words[1] = MAX(own_enabled_ns(source, fd), words[2]);
-    return true;
-}
-
 /* Returns the number of records that the event lost. */
 static uint64_t close_fd(const struct source *source, const struct job_event_fd *fd, struct reading *reading,
                          struct buffer *out)
@@ -192,8 +142,7 @@ static uint64_t close_fd(const struct source *source, const struct job_event_fd 
     if (lost)
         perfdata_add_record(out, &(struct perfdata_number){{PERF_RECORD_LOST_SAMPLES}, lost},
                             sizeof(struct perfdata_number), NULL, attr, &id);
-    if (attr->inherit_stat && fd->tid > 0 &&
-        keep_own_counts(source, fd, reading->words, !lost && !source->drain.tally.lost)) {
+    if (attr->inherit_stat && !attr->inherit && fd->tid > 0) {
         reading->start = (struct perfdata_thread){{PERF_RECORD_READ}, id.pid, id.tid};
         perfdata_add_record(out, reading, sizeof *reading + (size_t)size, NULL, attr, &id);
     }
@@ -214,9 +163,11 @@ int source_write_closing(struct source *source, struct perfdata_writer *writer)
         for (size_t j = 0; !read_with_leader && j < event->n_fds; j++)
             lost += close_fd(source, &event->fds[j], reading, &records);
     }
+    bool has_children = source->sampling.thread_counts && source->sampling.inherit;
+    int r = has_children ? own_counts_add(&source->events, source->tracking, &records) : 0;
     /* A ring tells of a loss only with its next record, and there may have been none. */
     source->drain.tally.lost = MAX(source->drain.tally.lost, lost);
     perfdata_add_record(&records, &(struct perf_event_header){PERFDATA_RECORD_FINISHED_ROUND},
                         sizeof(struct perf_event_header), NULL, NULL, NULL);
-    return perfdata_writer_add_buffer(writer, &records);
+    return perfdata_writer_add_buffer(writer, &records) ?: r;
 }

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "bpf/exits.skel.h"
-#include "bpf/exits_layout.h"
 #include "daemon/record/twins.h"
 #include "lib/record/attrs.h"
 
@@ -34,13 +33,9 @@ bool exits_are_reported_by_kernel(void)
     return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) == child && ring_unread(&ring).size > 0;
 }
 
-static int add_record(void *context, void *data, size_t size)
+void exits_add_record(struct buffer *out, const struct job_event_fd *fd, const struct exit_counts *counts)
 {
-    struct exits *exits = context;
-    const struct exit_counts *counts = data;
-    const struct job_event *event = &exits->events->events[counts->place.event];
-    const struct job_event_fd *fd = &event->fds[counts->place.fd];
-
+    const struct job_event *event = fd->event;
     /* As read() gives them. A member of an :S group is written as a group of one. Nothing was lost. */
     struct {
         struct perfdata_thread start;
@@ -55,9 +50,16 @@ static int add_record(void *context, void *data, size_t size)
         *word++ = counts->value;
     *word++ = fd->id;
     word += !!(event->attr.read_format & PERF_FORMAT_LOST);
-    perfdata_add_record(&exits->records, &record, (size_t)((char *)word - (char *)&record), NULL,
-                        &event->attr,
+    perfdata_add_record(out, &record, (size_t)((char *)word - (char *)&record), NULL, &event->attr,
                         &(struct perfdata_sample_id){counts->pid, counts->tid, fd->cpu, .id = fd->id});
+}
+
+static int add_record(void *context, void *data, size_t size)
+{
+    struct exits *exits = context;
+    const struct exit_counts *counts = data;
+    exits_add_record(&exits->records, &exits->events->events[counts->place.event].fds[counts->place.fd],
+                     counts);
     return 0;
 }
 

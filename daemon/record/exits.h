@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "bpf/exits_layout.h"
 #include "daemon/jobs/events.h"
 #include "lib/record/drain.h"
 
@@ -26,3 +27,6 @@ int exits_fd(const struct exits *exits);
 
 /* Writes a PERF_RECORD_READ for each new count. */
 int exits_drain(struct exits *exits, struct drain *drain, struct perfdata_writer *writer);
+
+/* Appends one such record. */
+void exits_add_record(struct buffer *out, const struct job_event_fd *fd, const struct exit_counts *counts);

@@ -56,7 +56,7 @@ static void limit_frequency(struct source *source, struct job_event *event)
  * At a switch between a parent and its child, the kernel trades their contexts and then trades the counts
  * back, pairing the events by their order, which differs between the two: each gets another event's count. An
  * event that is not inherited makes the contexts differ, and so stops the trade. Before Linux 6.2, hardware
- * events have a context of their own. The last anchor also times the thread without its children.
+ * events have a context of their own.
  */
 static int add_anchors(struct job_events *events, size_t tracking)
 {
@@ -69,7 +69,6 @@ static int add_anchors(struct job_events *events, size_t tracking)
             continue;
         struct perf_event_attr attr = hardware ? model.pmu->attr : attrs_dummy();
         attr.sample_period = attr.freq = attr.precise_ip = 0;
-        attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
         if (job_events_add(events, model.name, &attr) < 0)
             return -ENOMEM;
         events->events[events->n_events - 1].pmu = model.pmu;

@@ -1,6 +1,6 @@
 #include "daemon/record/twins.h"
 
-#include "lib/record/drain.h"
+#include "lib/perfdata/records.h"
 
 /* A twin's rings share this much, within the limits for one. */
 #define TWIN_BYTES (4 << 20)
@@ -14,7 +14,7 @@ struct twin_ring {
 
 struct twin_record {
     struct perfdata_thread start;
-    struct drain_counts counts;
+    uint64_t value, enabled_ns, running_ns;
 };
 
 int twins_add(struct job_events *events)
@@ -110,9 +110,8 @@ uint64_t twins_drain(struct twins *twins, int (*add)(void *context, void *counts
             if (record->header.type != PERF_RECORD_READ)
                 continue;
             const struct twin_record *got = (const void *)record;
-            struct exit_counts counts = {twins->rings[i].place,  got->start.pid,
-                                         got->start.tid,         got->counts.value,
-                                         got->counts.enabled_ns, got->counts.running_ns};
+            struct exit_counts counts = {twins->rings[i].place, got->start.pid, got->start.tid, got->value,
+                                         got->enabled_ns,       got->running_ns};
             add(context, &counts, sizeof counts);
         }
         /* A ring tells of a loss only with its next record, which may never come: a full one counts as one.

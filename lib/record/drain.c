@@ -8,7 +8,6 @@ void drain_release(struct drain *drain)
         ring_unmap(&drain->rings[i].ring);
     free(drain->rings);
     totals_release(&drain->totals);
-    map_clear(&drain->exited, free);
     buffer_release(&drain->copy);
     buffer_release(&drain->scratch);
     buffer_release(&drain->rewritten);
@@ -39,17 +38,6 @@ void drain_add_clock(const struct drain *drain, struct buffer *out)
         perfdata_add_record(out, &record, sizeof record, NULL, NULL, NULL);
 }
 
-static void note_child_counts(struct drain *drain, const union perfdata_record *record)
-{
-    const char *end = (const char *)record + record->header.size;
-    struct drain_counts *sum = map_get(&drain->exited, end - sizeof(uint64_t), sizeof(uint64_t));
-    if (!sum)
-        return;
-    const struct drain_counts *counts = (const void *)(&record->thread + 1);
-    sum->value += counts->value;
-    sum->running_ns += counts->running_ns;
-}
-
 static int note_written(struct drain *drain, const union perfdata_record *record)
 {
     switch (record->header.type) {
@@ -68,9 +56,6 @@ static int note_written(struct drain *drain, const union perfdata_record *record
     case PERF_RECORD_AUX:
         drain->tally.trace_gaps +=
             (record->aux.flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)) != 0;
-        return 0;
-    case PERF_RECORD_READ:
-        note_child_counts(drain, record);
         return 0;
     case PERF_RECORD_FORK:
     case PERF_RECORD_COMM:

@@ -20,11 +20,6 @@ struct drain_tally {
     uint64_t trace_bytes, lost_trace_bytes, trace_gaps;
 };
 
-/* One event's counts, as in a PERF_RECORD_READ that is not of a group. */
-struct drain_counts {
-    uint64_t value, enabled_ns, running_ns;
-};
-
 /* Zeroed is empty. */
 struct drain {
     struct drain_ring *rings;
@@ -32,7 +27,6 @@ struct drain {
     struct drain_tally tally;
 
     struct totals totals;
-    struct map exited;   /* event id to the sum of its exited children's drain_counts, for the ids put here */
     struct map *pids;    /* if set, new processes are added */
     struct buffer *echo; /* if set, it gets a copy of the records that describe tasks and code */
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness import wait_for
 from recordings import SAMPLED, Burner, perf, recording, reported, samples, symbols, thread_counts
-from stat_jobs import daemon_holdings
+from stat_jobs import STEADY, daemon_holdings
 
 CLOCK = ("-e", "cpu-clock")
 
@@ -167,8 +167,20 @@ def test_grandchildren_have_their_own_counts(daemon, data):
     assert len(faults) == 32 and sum(500 <= count < 600 for count in faults) >= 30
 
 
-def test_threads_that_were_not_inherited_have_counts_too(daemon, data):
-    with Burner() as burner, recording(daemon, "-s", "--per-thread", *CLOCK, "-p", burner.pid, "-o", data) as running:
+def test_the_targets_own_counts_leave_out_a_child_that_still_runs(daemon, data, tree):
+    fifo = data.with_name("fifo")
+    os.mkfifo(fifo)
+    script = f"{STEADY} obey <>{fifo} >{fifo}.out 2>&1 & echo 5000 >{fifo}; " \
+             f"until grep -q done {fifo}.out; do :; done; echo $$"
+    pid = int(daemon.ctl("record", "-s", "-e", "page-faults", "-o", data, "--", "sh", "-c", script,
+                         preexec_fn=tree.add).stdout)
+    counts = thread_counts(data)
+    assert 20 < counts[pid]["page-faults"][0] < 4000
+
+
+@pytest.mark.parametrize("options", [["--per-thread"], [], ["--overwrite"], ["-m", "1", "-F", "20000", "-g"]])
+def test_threads_that_still_run_have_counts_too(daemon, data, options):
+    with Burner() as burner, recording(daemon, "-s", *CLOCK, *options, "-p", burner.pid, "-o", data) as running:
         burner.burn(30)
         running.stop()
     counts = thread_counts(data)
