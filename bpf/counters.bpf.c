@@ -87,7 +87,8 @@ int BPF_PROG(on_switch_by_helpers, bool preempt, struct task_struct *prev, struc
 __noinline int flush(__u32 cpu)
 {
     struct cpu_state *state = cpu_state(cpu);
-    if (!state)
+    struct control *shared = the_control();
+    if (!state || !shared)
         return 0;
     __u64 task = bpf_get_current_task(), runtime = task_runtime(task);
     catch_up(cpu, task);
@@ -97,6 +98,7 @@ __noinline int flush(__u32 cpu)
         charge_wait(cpu);
     charge_until(cpu, bpf_ktime_get_ns());
     spill_all(cpu);
+    state->share_bank = shared->share_bank;
     state->flushed_slice = ++state->slice;
     state->flushed_ns = state->clock;
     return enter_running_task(cpu);

@@ -1,14 +1,8 @@
 /* Each CPU adds up a few cgroups' counts privately, and spills them into the shared rows. */
 #pragma once
 
+#include "bpf/counters/shares.h"
 #include "bpf/counters/slots.h"
-
-/* The compiler must not see through the bound, or it may check one register and use another. */
-static __always_inline __u64 below(__u64 index, const __u64 bound)
-{
-    asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(index) : "i"(bound));
-    return index;
-}
 
 static __always_inline __u64 *current_line(struct cpu_state *state)
 {
@@ -45,6 +39,8 @@ __noinline int spill_line(__u32 cpu, __u32 line)
     __u64 at = below(line, LINES);
     if (!state || !state->line_ids[at])
         return 0;
+    for (__u32 number = 0; by_cpu && number < BLOCKS_MAX && number < state->n_blocks; number++)
+        share_block(cpu, line, number);
     spill_block(&first_blocks, state->line_slots[at], state->lines[at]);
     for (__u32 number = 1; number < BLOCKS_MAX && number < state->n_blocks; number++)
         spill_later_block(cpu, line, number);

@@ -9,7 +9,7 @@
 #include <linux/types.h>
 
 /* A process adopts only its own version. Raise it with any change here, to the programs or to the ledger. */
-#define COUNTERS_VERSION 1
+#define COUNTERS_VERSION 2
 
 #define COUNTERS_MAX 40
 #define BLOCK_COLUMNS 8
@@ -66,11 +66,23 @@ struct binding {
     __u8 on_pmu;
 };
 
+/* What one CPU counted for one slot since the last reading, in an engine that keeps its CPUs apart. */
+struct share_key {
+    __u32 slot;
+    __u16 cpu, block;
+};
+
+#define SHARES_MAX 65536
+
 struct control {
     __u64 refused; /* cgroups that were given no slot */
     __u64 removed;
     __u64 lost_notices;
     __u64 missed_switches;
+
+    /* Shares go into one of two maps. A CPU turns to this one after its next flush. */
+    __u32 share_bank, shares_noticed;
+    __u64 n_shares, lost_shares;
 
     /* The arguments of REQUEST_BIND. */
     __u32 bank, n_bindings, n_blocks, count_wait;
@@ -91,6 +103,7 @@ enum notice_kind {
     NOTICE_MOVED,
     NOTICE_HOTPLUG,
     NOTICE_REMOVALS,
+    NOTICE_SHARES,
 };
 
 struct notice {
@@ -158,7 +171,7 @@ struct cpu_state {
     struct plain_counter plain[COUNTERS_MAX];
 
     __u64 flushed_slice, flushed_ns;
-    __u32 n_blocks, bank;
+    __u32 n_blocks, bank, share_bank;
     __u32 hotplugs;
     __u16 left_out, busy;
     struct pmu_counter pmu[COUNTERS_MAX];

@@ -7,6 +7,7 @@
 const volatile int hierarchy_id;
 const volatile __u32 n_cpus;
 const volatile __u64 removals_per_notice_mask;
+const volatile bool by_cpu;
 
 struct rq {
     __u64 clock;
@@ -139,6 +140,13 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } notices SEC(".maps");
+
+/* The compiler must not see through the bound, or it may check one register and use another. */
+static __always_inline __u64 below(__u64 index, const __u64 bound)
+{
+    asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(index) : "i"(bound));
+    return index;
+}
 
 static __always_inline struct cpu_state *cpu_state(__u32 cpu)
 {

@@ -13,7 +13,6 @@
 #include "lib/varlink/members.h"
 
 #define CGROUPS_MAX 16384
-#define SHARED_AGE_NS (100 * NS_PER_MS)
 
 struct controllers {
     struct daemon *daemon;
@@ -91,7 +90,7 @@ static int prepare(void *context, const struct call *call, struct json_object *p
     inquiry->kinds = inquiry->kinds ?: ~0U;
 
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    uint64_t max_age_ns = call_peer(call)->uid == 0 ? 0 : SHARED_AGE_NS;
+    uint64_t max_age_ns = call_peer(call)->uid == 0 ? 0 : ENGINE_SHARED_AGE_NS;
     int r = engine_snapshot(inquiry->controllers->daemon->engine, max_age_ns, &snapshot);
     return r < 0 ? r : choose_cgroups(inquiry, snapshot, parameters, reason);
 }

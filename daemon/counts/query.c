@@ -9,7 +9,6 @@
 #include "lib/counts/json.h"
 #include "lib/varlink/members.h"
 
-#define SHARED_AGE_NS (100 * NS_PER_MS)
 #define FLUSH_BYTES (96 * 1024)
 
 /* Leaves room below 1 MiB for the end of a reply. */
@@ -43,7 +42,7 @@ struct query {
 
 uint64_t query_max_age_ns(const struct call *call)
 {
-    return call_peer(call)->uid == 0 ? 0 : SHARED_AGE_NS;
+    return call_peer(call)->uid == 0 ? 0 : ENGINE_SHARED_AGE_NS;
 }
 
 static void query_free(struct query *query)
@@ -272,7 +271,7 @@ static void on_timer(int fd, short what, void *context)
     struct query *query = context;
     query->overdue = !query->snapshot;
     if (query->overdue)
-        go_on(query);
+        call_await_turn(query->call);
 }
 
 static void on_cancelled(void *context)

@@ -26,7 +26,11 @@ static int reopen(struct engine *engine, struct change *change)
     r = kernel_provide_blocks(&engine->kernel, change->plan->n_blocks);
     if (r == 0 && change->plan->count_wait && !engine->kernel.control->count_wait)
         r = kernel_provide_waiters(&engine->kernel);
-    return r < 0 ? reason_set(&change->reason, r, "cannot make a BPF map: %m") : 0;
+    if (r < 0)
+        return reason_set(&change->reason, r, "cannot make a BPF map: %m");
+    if (engine->store.keep)
+        packages_keep(perf_set_packages(change->perf), engine->ledger, &engine->store);
+    return 0;
 }
 
 static void read_ledger(const struct engine *engine, struct change *change)
@@ -71,10 +75,11 @@ static int change_over(struct engine *engine, struct change *change)
         if (observer->changing && change->request.settings)
             observer->changing(observer->context);
     if (engine->perf)
-        perf_set_read_host(engine->perf, engine->plan, engine->ledger);
+        packages_read(perf_set_packages(engine->perf), engine->ledger);
     engine->n_online = perf_set_bind(change->perf, change->plan, &engine->kernel);
     set_paused(engine->ledger, change->paused);
     plan_take_seats(change->plan, engine->ledger, &engine->kernel, engine->tree.n_slots);
+    packages_begin(perf_set_packages(change->perf), engine->ledger);
     if (engine->perf)
         perf_set_stop(engine->perf);
 
@@ -104,6 +109,8 @@ static void finish(void *context)
         engine->walk = r == 0 ? change->walk : engine->walk;
         engine->walked_ns = clock_ns(CLOCK_MONOTONIC);
     }
+    if (change->perf) /* the store may hold some of it */
+        perf_set_stop(change->perf);
     perf_set_free(change->perf);
     plan_free(change->plan);
     engine_settings_free(change->request.settings);

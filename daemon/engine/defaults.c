@@ -41,7 +41,7 @@ static void try_events(struct defaults *defaults, struct planned **events, int c
     for (int i = 0; i < DEFAULT_HARDWARE_COUNT; i++) {
         fds[i] = -1;
         const struct evspec_pmu *pmu =
-            !events[i] || events[i]->absent.text[0] ? NULL : plan_pmu_of(events[i], cpu);
+            !events[i] || events[i]->absent.text[0] ? NULL : evspec_pmu_of(events[i]->spec, cpu);
         if (!pmu)
             continue;
         struct perf_event_attr attr = pmu->attr;

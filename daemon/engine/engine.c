@@ -47,6 +47,7 @@ static struct engine_settings *settings_new(const struct engine_options *options
         !copy_list(options->include, &settings->include) || !copy_list(options->exclude, &settings->exclude))
         return NULL;
     settings->all_cpus = !options->cpus;
+    settings->by_cpu = options->by_cpu;
     if (options->cpus)
         settings->cpus = *options->cpus;
     settings->max_cgroups = options->max_cgroups ?: ENGINE_MAX_CGROUPS;
@@ -172,6 +173,7 @@ void engine_health(const struct engine *engine, struct engine_health *health)
         .untracked_cgroups = upkeep_untracked(engine),
         .lost_notices = KERNEL_READ(engine->kernel.control->lost_notices),
         .missed_switches = KERNEL_READ(engine->kernel.control->missed_switches),
+        .lost_shares = KERNEL_READ(engine->kernel.control->lost_shares),
         .map_bytes = kernel_map_bytes(&engine->kernel),
         .adopted = engine->adopted,
         .paused = engine->ledger->paused_since_ns != 0,

@@ -4,6 +4,7 @@
 #include <event2/event.h>
 
 #include "daemon/workers.h"
+#include "lib/base/clock.h"
 #include "lib/base/cpulist.h"
 #include "lib/base/reason.h"
 #include "lib/counts/snapshot.h"
@@ -12,12 +13,16 @@
 #define ENGINE_MAX_REMOVED 4096
 #define ENGINE_KEEP_REMOVED_S 300
 
+/* Readers other than root share a snapshot this old, so that they cannot cause a storm of interrupts. */
+#define ENGINE_SHARED_AGE_NS (100 * NS_PER_MS)
+
 struct engine;
 
 struct engine_options {
     const char *events;         /* in perf's syntax; NULL for the defaults */
     const char *hierarchy;      /* "v2", or a v1 controller or name; NULL to choose */
     const struct cpulist *cpus; /* NULL for all */
+    bool by_cpu;                /* for engine_read_shares() */
     unsigned max_cgroups;       /* 0 for the default, as with the next two */
     unsigned max_removed;
     uint64_t keep_removed_ns;
@@ -62,6 +67,25 @@ int engine_set_paused(struct engine *engine, bool paused, engine_done_fn *done, 
 /* A new reference to a snapshot that is at most `max_age_ns` old. */
 int engine_snapshot(struct engine *engine, uint64_t max_age_ns, struct snapshot **snapshot);
 
+/* A part of what one CPU counted for one row's own tasks. */
+struct engine_share {
+    uint32_t row; /* or ENGINE_IDLE_ROW */
+    int cpu;
+    const uint64_t *values; /* laid out as in a row, but not scaled */
+};
+
+#define ENGINE_IDLE_ROW UINT32_MAX
+
+struct engine_share_reader {
+    int (*begin)(void *context, const struct snapshot *snapshot);
+    void (*add)(void *context, const struct snapshot *snapshot, const struct engine_share *share);
+    void *context;
+};
+
+/* Takes a new snapshot, and gives the shares since the last call. Call it when `crowded`, and only from one
+ * place. */
+int engine_read_shares(struct engine *engine, const struct engine_share_reader *reader);
+
 /* Makes the next new snapshot wake idle CPUs too, so that `idle` is exact. */
 void engine_want_idle(struct engine *engine);
 
@@ -77,6 +101,7 @@ struct engine_health {
     uint64_t untracked_cgroups; /* past the limit, so charged to an ancestor */
     uint64_t lost_notices;      /* overflows of the lifecycle buffer; they lose no counts */
     uint64_t missed_switches;   /* that the kernel did not report */
+    uint64_t lost_shares;       /* that found no room between two readings */
     uint64_t map_bytes;
     bool adopted, paused;
 };
@@ -85,7 +110,7 @@ void engine_health(const struct engine *engine, struct engine_health *health);
 
 /* For those who account for each cgroup. Embed it; any callback may be NULL. */
 struct engine_observer {
-    /* Many removed cgroups will soon be forgotten: a good time to take a snapshot. */
+    /* Many removed cgroups will soon be forgotten, or shares are piling up: a good time to read. */
     void (*crowded)(void *context);
     /* The events may be about to change: the last chance for a snapshot with the old ones. */
     void (*changing)(void *context);
@@ -98,6 +123,11 @@ struct engine_observer {
     void *context;
     LIST_ENTRY(engine_observer) link;
 };
+
+/* Between these two, no cgroup is forgotten. The second catches up at once. For a short time, and one holder.
+ */
+void engine_hold_removed(struct engine *engine);
+void engine_release_removed(struct engine *engine);
 
 void engine_observe(struct engine *engine, struct engine_observer *observer);
 void engine_unobserve(struct engine_observer *observer);

@@ -126,6 +126,7 @@ static void set_sizes(struct counters_bpf *bpf, const struct kernel_shape *shape
     bpf->rodata->removals_per_notice_mask = per_notice - 1;
     bpf->rodata->hierarchy_id = shape->hierarchy_id;
     bpf->rodata->n_cpus = shape->n_cpus;
+    bpf->rodata->by_cpu = shape->by_cpu;
 
     bpf_map__set_max_entries(bpf->maps.cpus, shape->n_cpus);
     bpf_map__set_max_entries(bpf->maps.perf_events, shape->n_cpus * 2 * COUNTERS_MAX);
@@ -134,6 +135,8 @@ static void set_sizes(struct counters_bpf *bpf, const struct kernel_shape *shape
     bpf_map__set_max_entries(bpf->maps.slots_by_id, n_cgroups);
     bpf_map__set_max_entries(bpf->maps.free_slots, n_cgroups);
     bpf_map__set_max_entries(bpf->maps.names, MAX(2 * n_cgroups, 1024));
+    bpf_map__set_max_entries(bpf->maps.even_shares, shape->by_cpu ? SHARES_MAX : 1);
+    bpf_map__set_max_entries(bpf->maps.odd_shares, shape->by_cpu ? SHARES_MAX : 1);
     bpf_map__set_max_entries(bpf->maps.notices, getpagesize());
 }
 
@@ -150,6 +153,8 @@ static int hold_fds(struct kernel *kernel, const struct counters_bpf *bpf)
         [KERNEL_PERF_EVENTS] = bpf_map__fd(bpf->maps.perf_events),
         [KERNEL_WAITERS] = bpf_map__fd(bpf->maps.waiters),
         [KERNEL_NOTICES] = bpf_map__fd(bpf->maps.notices),
+        [KERNEL_EVEN_SHARES] = bpf_map__fd(bpf->maps.even_shares),
+        [KERNEL_ODD_SHARES] = bpf_map__fd(bpf->maps.odd_shares),
         [KERNEL_SERVE] = bpf_program__fd(bpf->progs.serve),
         [KERNEL_ON_SWITCH] = bpf_link__fd(bpf->links.on_switch ?: bpf->links.on_switch_by_helpers),
         [KERNEL_ON_TIMER] = bpf_link__fd(bpf->links.on_timer),

@@ -15,6 +15,8 @@ enum kernel_fd {
     KERNEL_PERF_EVENTS,
     KERNEL_WAITERS,
     KERNEL_NOTICES,
+    KERNEL_EVEN_SHARES,
+    KERNEL_ODD_SHARES,
     KERNEL_SERVE,
     KERNEL_ON_SWITCH,
     KERNEL_ON_TIMER,
@@ -30,6 +32,7 @@ enum kernel_fd {
 struct kernel_shape {
     uint32_t n_cpus, n_slots;
     int32_t hierarchy_id;
+    uint32_t by_cpu;
 };
 
 struct kernel {

@@ -86,13 +86,10 @@ static struct pmu_cells *pmu_cells(struct ledger *ledger, unsigned index, uint32
 /* Returns how many cells the slot has in this seat. */
 static unsigned slot_cells(struct ledger *ledger, unsigned index, uint32_t slot, struct cell **cells)
 {
-    enum source source = ledger->seats[index].source;
-    if (source == SOURCE_PMU) {
-        *cells = pmu_cells(ledger, index, slot)->parts;
-        return PARTS;
-    }
-    *cells = (struct cell *)ledger_cells(ledger, index) + slot;
-    return source == SOURCE_NATIVE || source == SOURCE_PLAIN;
+    const struct seat *seat = &ledger->seats[index];
+    *cells = seat->source == SOURCE_PMU ? pmu_cells(ledger, index, slot)->parts
+                                        : (struct cell *)ledger_cells(ledger, index) + slot;
+    return seat_parts(seat);
 }
 
 /* Only a kill has to be survived, so it is enough that the compiler keeps the stores in order. */
@@ -185,6 +182,21 @@ struct reading ledger_scale(struct ledger *ledger, const struct kernel *kernel, 
     return (struct reading){now.count + cells->parts[PART_COUNT].offset,
                             now.covered_ns + cells->parts[PART_COVERED].offset,
                             now.missed_ns + cells->parts[PART_MISSED].offset};
+}
+
+static void journal_add(struct ledger *ledger, const struct reading *sum, const struct reading *step,
+                        uint64_t added)
+{
+    journal_write(ledger, &sum->count, sum->count + step->count + added);
+    journal_write(ledger, &sum->covered_ns, sum->covered_ns + step->covered_ns);
+    journal_write(ledger, &sum->missed_ns, sum->missed_ns + step->missed_ns);
+}
+
+void ledger_add_host(struct ledger *ledger, unsigned index, const struct reading *step, uint64_t added)
+{
+    journal_add(ledger, &ledger->seats[index].host, step, added);
+    journal_add(ledger, &ledger->packages[ledger->package_bank][index].raw, step, 0);
+    journal_commit(ledger, NULL);
 }
 
 void ledger_forget(struct ledger *ledger, const struct kernel *kernel, uint32_t slot, uint32_t parent)

@@ -27,6 +27,19 @@ struct seat {
     struct reading host; /* for SOURCE_HOST, with the count scaled */
 };
 
+/* How many columns a row has for it. */
+static inline unsigned seat_parts(const struct seat *seat)
+{
+    return seat->source == SOURCE_PMU ? PARTS : seat->source == SOURCE_NATIVE || seat->source == SOURCE_PLAIN;
+}
+
+/* The fds of a package-wide event, which go on counting in the store while no process runs. */
+struct kept_package {
+    uint64_t generation; /* of its seat */
+    uint32_t first, n_fds;
+    struct reading raw; /* their sum, as far as the seat has had it */
+};
+
 /* One value of one slot: self is the kernel's column plus `offset`, which may wrap. */
 struct cell {
     uint64_t offset, departed;
@@ -48,6 +61,8 @@ struct ledger {
     uint64_t epoch, generations;
     uint64_t paused_since_ns; /* 0 unless paused */
     struct seat seats[COUNTERS_MAX];
+    struct kept_package packages[2][COUNTERS_MAX]; /* by bank, then by seat */
+    uint32_t package_bank;
 
     /* Nothing in the journal counts until `committed` is set. */
     uint32_t committed, n_writes;
@@ -74,6 +89,9 @@ void *ledger_cells(struct ledger *ledger, unsigned index);
 /* Scales what a slot has counted on a PMU since the last time, and returns its own estimate and times. */
 struct reading ledger_scale(struct ledger *ledger, const struct kernel *kernel, unsigned index,
                             uint32_t slot);
+
+/* Adds to a package-wide event's count, with what scaling has `added`. */
+void ledger_add_host(struct ledger *ledger, unsigned index, const struct reading *step, uint64_t added);
 
 /* Passes all that a closed and flushed slot holds to its parent's `departed`, and frees it. */
 void ledger_forget(struct ledger *ledger, const struct kernel *kernel, uint32_t slot, uint32_t parent);

@@ -9,12 +9,13 @@ struct opened {
     int fd, cpu;
     uint32_t position; /* in the plan */
     enum source source;
-    struct reading last, scaled_until; /* for SOURCE_HOST */
 };
 
 struct perf_set {
-    struct opened *events; /* those that the programs read, in order of CPU, then the package-wide ones */
-    size_t n_events, capacity, n_owned;
+    struct opened *events; /* those that the programs read, in order of CPU */
+    size_t n_events, capacity;
+    struct packages packages;
+    size_t n_owned; /* of both, in that order */
     struct fdset *fds;
 };
 
@@ -49,7 +50,12 @@ static int open_one(struct opener *opener, uint32_t position, const struct evspe
     *fd = evspec_open(event->spec->name, &attr, -1, cpu, leader, 0, &opener->failures[position]);
     if (*fd < 0)
         return *fd == -EMFILE || *fd == -ENFILE || *fd == -ENOMEM ? *fd : 0;
-    set->events[set->n_events++] = (struct opened){*fd, cpu, position, event->seat.source};
+    if (event->seat.source != SOURCE_HOST) {
+        set->events[set->n_events++] = (struct opened){*fd, cpu, position, event->seat.source};
+    } else if (packages_add(&set->packages, *fd, event) < 0) {
+        closep(fd);
+        return reason_set(&opener->failures[position], -ENOMEM, "%m");
+    }
     opener->opened[position] = true;
     return 0;
 }
@@ -69,7 +75,7 @@ static int open_cpu(struct opener *opener, int cpu, bool paused, struct reason *
         const struct planned *event = &opener->plan->events[position];
         if (!is_wanted(event, paused) || event->seat.source == SOURCE_HOST)
             continue;
-        const struct evspec_pmu *pmu = plan_pmu_of(event, cpu);
+        const struct evspec_pmu *pmu = evspec_pmu_of(event->spec, cpu);
         bool on_pmu = event->seat.source == SOURCE_PMU, joins = on_pmu && event->spec->leader == group;
         int fd = -1, r = pmu ? open_one(opener, position, pmu, cpu, joins ? leader : -1, &fd) : 0;
         if (r < 0)
@@ -138,23 +144,31 @@ int perf_set_open(struct plan *plan, const struct kernel *kernel, bool paused, s
     return 0;
 }
 
-int perf_set_own(struct perf_set *set, struct event_base *base, struct workers *workers)
+int perf_set_adopt(struct ledger *ledger, const struct engine_store *store, struct perf_set **set)
 {
-    int r = fdset_new(base, workers, NULL, NULL, &set->fds);
-    while (r >= 0 && set->n_owned < set->n_events)
-        r = fdset_add(set->fds, set->events[set->n_owned++].fd, FDSET_PERF_EVENT, NULL, NULL);
+    AUTO(perf_set_freep) struct perf_set *made = calloc(1, sizeof *made);
+    int r = made ? packages_adopt(&made->packages, ledger, store) : -ENOMEM;
+    if (r == 0)
+        *set = TAKE(made);
     return r;
 }
 
-static bool read_host_event(const struct opened *event, struct reading *now)
+static size_t count_fds(const struct perf_set *set)
 {
-    struct {
-        uint64_t count, enabled, running;
-    } value;
-    if (event->source != SOURCE_HOST || read(event->fd, &value, sizeof value) != sizeof value)
-        return false;
-    *now = (struct reading){value.count, value.running, value.enabled - value.running};
-    return true;
+    return set->n_events + set->packages.n_events;
+}
+
+static int nth_fd(const struct perf_set *set, size_t index)
+{
+    return index < set->n_events ? set->events[index].fd : set->packages.events[index - set->n_events].fd;
+}
+
+int perf_set_own(struct perf_set *set, struct event_base *base, struct workers *workers)
+{
+    int r = fdset_new(base, workers, NULL, NULL, &set->fds);
+    while (r >= 0 && set->n_owned < count_fds(set))
+        r = fdset_add(set->fds, nth_fd(set, set->n_owned++), FDSET_PERF_EVENT, NULL, NULL);
+    return r;
 }
 
 /* Takes that CPU's events from `*next` on, and says whether it counts. */
@@ -166,8 +180,7 @@ static bool bind_cpu(const struct perf_set *set, const struct plan *plan, const 
     uint32_t old_bank = state->bank;
     control->bank = !old_bank;
     control->n_bindings = 0;
-    for (; *next < set->events + set->n_events && (*next)->cpu == cpu && (*next)->source != SOURCE_HOST;
-         ++*next) {
+    for (; *next < set->events + set->n_events && (*next)->cpu == cpu; ++*next) {
         const struct opened *event = *next;
         const uint8_t *columns = plan->events[event->position].seat.columns;
         if (event->source != SOURCE_NATIVE)
@@ -197,38 +210,27 @@ unsigned perf_set_bind(struct perf_set *set, const struct plan *plan, const stru
     unsigned n_cpus = 0;
     for (uint32_t cpu = 0; cpu < kernel->shape.n_cpus; cpu++)
         n_cpus += bind_cpu(set, plan, kernel, (int)cpu, &next);
-    for (; next < set->events + set->n_events; next++)
-        if (read_host_event(next, &next->last))
-            next->scaled_until = next->last;
     return n_cpus;
 }
 
 void perf_set_stop(const struct perf_set *set)
 {
-    for (size_t i = 0; i < set->n_events; i++)
-        if (set->events[i].source == SOURCE_PMU || set->events[i].source == SOURCE_HOST)
-            ioctl(set->events[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+    for (size_t i = 0; i < count_fds(set); i++)
+        if (i >= set->n_events || set->events[i].source == SOURCE_PMU)
+            ioctl(nth_fd(set, i), PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void perf_set_revive(const struct perf_set *set, size_t position)
+void perf_set_revive(const struct perf_set *set, const struct plan *plan, size_t position)
 {
-    for (size_t i = 0; i < set->n_events; i++)
-        if (set->events[i].position == position)
-            ioctl(set->events[i].fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+    for (size_t i = 0; i < count_fds(set); i++)
+        if (i < set->n_events ? set->events[i].position == position
+                              : set->packages.events[i - set->n_events].planned == &plan->events[position])
+            ioctl(nth_fd(set, i), PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
 }
 
-void perf_set_read_host(struct perf_set *set, const struct plan *plan, struct ledger *ledger)
+struct packages *perf_set_packages(struct perf_set *set)
 {
-    for (size_t i = set->n_events; i-- > 0 && set->events[i].source == SOURCE_HOST;) {
-        struct opened *event = &set->events[i];
-        struct reading now, *sum = &ledger->seats[plan->events[event->position].seat_index].host;
-        if (!read_host_event(event, &now))
-            continue;
-        sum->count += now.count - event->last.count + scaling_advance(&event->scaled_until, &now);
-        sum->covered_ns += now.covered_ns - event->last.covered_ns;
-        sum->missed_ns += now.missed_ns - event->last.missed_ns;
-        event->last = now;
-    }
+    return &set->packages;
 }
 
 void perf_set_free(struct perf_set *set)
@@ -237,8 +239,9 @@ void perf_set_free(struct perf_set *set)
         return;
     if (set->fds)
         fdset_free(set->fds);
-    for (size_t i = set->n_owned; i < set->n_events; i++)
-        close(set->events[i].fd);
+    for (size_t i = set->n_owned; i < count_fds(set); i++)
+        close(nth_fd(set, i));
+    packages_release(&set->packages);
     free(set->events);
     free(set);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/engine/plan.h"
+#include "daemon/engine/packages.h"
 
 struct perf_set;
 
@@ -12,6 +12,9 @@ struct perf_set;
  * alone. */
 int perf_set_open(struct plan *plan, const struct kernel *kernel, bool paused, struct perf_set **set,
                   struct reason *reason);
+
+/* For a worker: a set of only the package-wide events that the last process left counting. */
+int perf_set_adopt(struct ledger *ledger, const struct engine_store *store, struct perf_set **set);
 
 /* Hands the fds to the loop. */
 int perf_set_own(struct perf_set *set, struct event_base *base, struct workers *workers);
@@ -24,10 +27,9 @@ unsigned perf_set_bind(struct perf_set *set, const struct plan *plan, const stru
 void perf_set_stop(const struct perf_set *set);
 
 /* Tries again for a pinned event, which the kernel gives up on once it has found no free counter. */
-void perf_set_revive(const struct perf_set *set, size_t position);
+void perf_set_revive(const struct perf_set *set, const struct plan *plan, size_t position);
 
-/* Adds what the package-wide events counted since the last call, or since they were bound, to their seats. */
-void perf_set_read_host(struct perf_set *set, const struct plan *plan, struct ledger *ledger);
+struct packages *perf_set_packages(struct perf_set *set);
 
 /* The kernel's map keeps the events that are bound counting. */
 void perf_set_free(struct perf_set *set);

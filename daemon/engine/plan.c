@@ -57,7 +57,7 @@ static void choose_source(struct planned *event)
         reason_format(&event->absent, 0, "%s", spec->unavailable);
         return;
     }
-    int column = native_column(spec);
+    int column = spec->host_wide ? -1 : native_column(spec);
     event->needs_perf = column < 0 || column == COLUMN_MIGRATIONS;
     if (column >= 0) {
         event->seat.source = SOURCE_NATIVE;
@@ -153,14 +153,6 @@ void plan_free(struct plan *plan)
     if (plan)
         evlist_release(&plan->list);
     free(plan);
-}
-
-const struct evspec_pmu *plan_pmu_of(const struct planned *event, int cpu)
-{
-    for (size_t i = 0; i < event->spec->n_pmus; i++)
-        if (event->spec->pmus[i].all_cpus || cpulist_has(&event->spec->pmus[i].cpus, cpu))
-            return &event->spec->pmus[i];
-    return NULL;
 }
 
 static unsigned own_columns(enum source source)

@@ -29,9 +29,6 @@ int plan_new(const char *events, struct plan **plan, struct reason *reason);
 void plan_free(struct plan *plan);
 DEFINE_CLEANUP(struct plan *, plan_free)
 
-/* The event as it is opened on that CPU, or NULL if it does not exist there. */
-const struct evspec_pmu *plan_pmu_of(const struct planned *event, int cpu);
-
 /* Gives the events that `seats` already holds their seats and columns, and the others free ones. */
 void plan_find_seats(struct plan *plan, const struct seat *seats);
 

@@ -200,7 +200,7 @@ static int take_snapshot(struct engine *engine)
     uint64_t stale_ns, monotonic_ns = clock_ns(CLOCK_MONOTONIC), time_ns = clock_ns(CLOCK_REALTIME);
     reading_flush(engine, &stale_ns);
     engine->idle_wanted = false;
-    perf_set_read_host(engine->perf, engine->plan, engine->ledger);
+    packages_read(perf_set_packages(engine->perf), engine->ledger);
     int r = tree_update(&engine->tree, &engine->kernel);
     if (r < 0)
         return r;

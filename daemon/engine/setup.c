@@ -30,8 +30,9 @@ static int adopt(struct engine *engine)
         return r;
     ledger_recover(engine->ledger, kernel);
     slots_repair(kernel, n_slots);
-    engine->adopted = engine->kept = true;
-    return 0;
+    r = perf_set_adopt(engine->ledger, &engine->store, &engine->perf);
+    engine->adopted = engine->kept = r == 0;
+    return r;
 }
 
 /* Fails only for a passing cause, so that the counts are not given up for it. */
@@ -64,9 +65,11 @@ int setup_run(struct engine *engine, struct reason *reason)
     int n_cpus = libbpf_num_possible_cpus();
     if (n_cpus < 0)
         return reason_set(reason, n_cpus, "cannot count the possible CPUs: %m");
-    find_isolated(&engine->isolated);
+    if (!settings->by_cpu)
+        find_isolated(&engine->isolated);
 
-    struct kernel_shape shape = {(uint32_t)n_cpus, SLOT_ROOT + settings->max_cgroups, engine->hierarchy.id};
+    struct kernel_shape shape = {(uint32_t)n_cpus, SLOT_ROOT + settings->max_cgroups, engine->hierarchy.id,
+                                 settings->by_cpu};
     kernel_init(&engine->kernel, &shape, engine->store.take ? &engine->store : NULL);
     if (engine->store.take && (r = try_to_adopt(engine, reason)) < 0)
         return r;

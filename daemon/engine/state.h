@@ -9,7 +9,7 @@
 /* engine_options, copied, with the defaults filled in. */
 struct engine_settings {
     char *events, *hierarchy;
-    bool all_cpus;
+    bool all_cpus, by_cpu;
     struct cpulist cpus;
     unsigned max_cgroups, max_removed;
     uint64_t keep_removed_ns;
@@ -73,6 +73,7 @@ struct engine {
     struct change change;
     struct engine_request waiting;
     bool walk_wanted, freed;
+    bool holds_removed, upkeep_missed;
     uint64_t walked_ns, removed_when_crowded, n_notices;
 
     struct ring_buffer *notices;

@@ -25,6 +25,14 @@ uint64_t upkeep_untracked(const struct engine *engine)
     return engine->walk.untracked + KERNEL_READ(engine->kernel.control->refused) - engine->walk.refused;
 }
 
+static void warn_observers(struct engine *engine)
+{
+    struct engine_observer *observer;
+    LIST_FOREACH (observer, &engine->observers, link)
+        if (observer->crowded)
+            observer->crowded(observer->context);
+}
+
 static void forget(struct engine *engine, uint32_t slot)
 {
     const struct node *node = &engine->tree.nodes[slot];
@@ -48,6 +56,9 @@ static void forget_removed(struct engine *engine, uint64_t now)
         return;
     for (size_t i = 0; i < n_slots; i++)
         slots_close(&engine->kernel, slots[i]);
+    /* Shares name their slots, which are about to be used again. */
+    if (engine->settings->by_cpu)
+        warn_observers(engine);
     reading_flush(engine, &stale_ns);
     for (size_t i = 0; i < n_slots; i++)
         forget(engine, slots[i]);
@@ -61,10 +72,7 @@ static void warn_if_crowded(struct engine *engine)
     if (removed - engine->removed_when_crowded <= engine->settings->max_removed / 2)
         return;
     engine->removed_when_crowded = removed;
-    struct engine_observer *observer;
-    LIST_FOREACH (observer, &engine->observers, link)
-        if (observer->crowded)
-            observer->crowded(observer->context);
+    warn_observers(engine);
 }
 
 /* Keeps the intervals of scaling short when nobody reads. */
@@ -81,7 +89,7 @@ static void watch_pmu(struct engine *engine)
         enum event_status status = snapshot->events[i].status;
         if ((status == EVENT_STARVED || status == EVENT_MULTIPLEXED) &&
             engine->plan->events[i].spec->pmus[0].attr.pinned)
-            perf_set_revive(engine->perf, i);
+            perf_set_revive(engine->perf, engine->plan, i);
     }
 }
 
@@ -91,7 +99,8 @@ static void on_upkeep(int fd, short what, void *context)
     uint64_t now = clock_ns(CLOCK_MONOTONIC), again_ns = UPKEEP_NS;
     warn_if_crowded(engine);
     bool walking = engine->change.running && engine->change.walks;
-    if (tree_update(&engine->tree, &engine->kernel) == 0 && !walking)
+    engine->upkeep_missed = engine->holds_removed;
+    if (tree_update(&engine->tree, &engine->kernel) == 0 && !walking && !engine->holds_removed)
         forget_removed(engine, now);
     watch_pmu(engine);
 
@@ -103,6 +112,18 @@ static void on_upkeep(int fd, short what, void *context)
     change_begin(engine);
     struct timeval again = clock_timeval(MIN(again_ns, MAX(engine->settings->keep_removed_ns, NS_PER_S)));
     event_add(engine->upkeep, &again);
+}
+
+void engine_hold_removed(struct engine *engine)
+{
+    engine->holds_removed = true;
+}
+
+void engine_release_removed(struct engine *engine)
+{
+    engine->holds_removed = false;
+    if (engine->upkeep_missed)
+        on_upkeep(-1, 0, engine);
 }
 
 void upkeep_soon(struct engine *engine)
@@ -117,6 +138,8 @@ static int on_notice(void *context, void *data, size_t size)
     const struct notice *notice = data;
     if (notice->kind == NOTICE_MOVED)
         kernel_request(&engine->kernel, (int)notice->cpu, REQUEST_FLUSH);
+    else if (notice->kind == NOTICE_SHARES)
+        warn_observers(engine);
     else
         upkeep_soon(engine);
     /* A stream of notices must not hold the loop. */

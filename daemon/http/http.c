@@ -160,10 +160,32 @@ static bool accepts_gzip(struct http_request *request)
     return rest && (!weight || strtod(weight + 2, NULL) > 0);
 }
 
+static size_t held_bytes(const struct http *http)
+{
+    size_t bytes = http->packing_bytes;
+    for (size_t i = 0; i < CONNECTIONS_MAX; i++)
+        if (http->connections[i].stream)
+            bytes += evbuffer_get_length(bufferevent_get_output(http->connections[i].stream));
+    return bytes;
+}
+
+/* Checked before a reply is made and after, since many may be asked for at once. */
+static bool refuse_if_full(struct http_request *request)
+{
+    struct http *http = request->http;
+    if (held_bytes(http) <= HELD_BYTES_MAX && http->pending <= CONNECTIONS_MAX)
+        return false;
+    http->dropped++;
+    http_fail(request, HTTP_SERVUNAVAIL, "too many replies are waiting for their readers");
+    return true;
+}
+
 void http_reply(struct http_request *request, const char *content_type, struct buffer *body)
 {
     request->body = *body;
     *body = (struct buffer){0};
+    if (refuse_if_full(request))
+        return;
     add_header(request, "Content-Type", content_type);
     add_header(request, "Vary", "Accept-Encoding");
     if (request->body.failed || strncmp(content_type, "text/", strlen("text/")) != 0 ||
@@ -226,15 +248,6 @@ static struct bufferevent *on_connect(struct event_base *base, void *context)
     return chosen->stream;
 }
 
-static size_t held_bytes(const struct http *http)
-{
-    size_t bytes = http->packing_bytes;
-    for (size_t i = 0; i < CONNECTIONS_MAX; i++)
-        if (http->connections[i].stream)
-            bytes += evbuffer_get_length(bufferevent_get_output(http->connections[i].stream));
-    return bytes;
-}
-
 static void list_paths(struct http_request *request, int status)
 {
     AUTO(buffer_release) struct buffer text = {0};
@@ -259,10 +272,7 @@ static void dispatch(struct http_request *request)
         list_paths(request, strcmp(name, "/") == 0 ? HTTP_OK : HTTP_NOTFOUND);
     else if (query && evhttp_parse_query_str(query, &request->query) < 0)
         http_fail(request, HTTP_BADREQUEST, "the query is not of the form name=value&name=value");
-    else if (held_bytes(http) > HELD_BYTES_MAX || http->pending > CONNECTIONS_MAX) {
-        http->dropped++;
-        http_fail(request, HTTP_SERVUNAVAIL, "too many replies are waiting for their readers");
-    } else
+    else if (!refuse_if_full(request))
         path->handle(request, path->context);
 }
 

@@ -105,7 +105,7 @@ int job_cgroup_open_for_perf(const struct job_cgroup *cgroup, const char *v1_mou
         return reason_set(
             reason, -EXDEV,
             "this host's perf events know only the cgroups in %s, and %s is not there: name its "
-            "processes with -p, or use perfctl profile, or perfctl stat without -A",
+            "processes with -p, or use perfctl profile",
             v1_mount, cgroup->path);
     return fd < 0 ? reason_set(reason, v1_mount ? fd : negative_errno(), "cannot open cgroup %s: %m",
                                cgroup->path)

@@ -10,7 +10,6 @@ struct job_event_fd {
     int fd;         /* -1 once its entry is destroyed */
     int cpu;        /* -1 for any */
     pid_t pid, tid; /* -1 for any */
-    int cgroup;     /* an index into the target's, or -1 */
     uint64_t id;    /* PERF_EVENT_IOC_ID, if the options ask for it */
     struct job_event *event;
     struct fdset_entry *entry;
@@ -42,7 +41,6 @@ struct job_events_options {
     bool per_cpu;          /* tasks get an fd for each CPU, as inherited buffers need; implied by -C */
     bool skip_unsupported; /* else an event that this host lacks is an error */
     bool want_ids;
-    const struct job_target *target; /* NULL for the job's own */
 };
 
 /* Zeroed is empty. It must not move once it has events. */

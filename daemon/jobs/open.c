@@ -145,7 +145,6 @@ static int open_members(const struct opener *opener, const struct place *place)
                                       .cpu = place->cpu,
                                       .pid = place->thread ? place->thread->pid : -1,
                                       .tid = place->thread ? place->thread->tid : -1,
-                                      .cgroup = place->cgroup,
                                       .event = event};
         if (opener->options->want_ids && ioctl(fd, PERF_EVENT_IOC_ID, &made->id) < 0)
             return reason_set(opener->reason, negative_errno(), "cannot identify %s: %m", event->name);
@@ -326,7 +325,7 @@ int job_events_open(struct job_events *events, const struct job *job,
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return reason_set(reason, negative_errno(), "cannot read the limit on open files: %m");
     struct opener opener = {
-        .target = options->target ?: job_target(job),
+        .target = job_target(job),
         .options = options,
         .enabling = job_enabling(job),
         .max_fd = (int)MIN(limit.rlim_cur - MIN(limit.rlim_cur / 4, SPARE_FDS), INT_MAX),

@@ -13,33 +13,42 @@
 #include "lib/metrics/image.h"
 
 #define STORED_NAME "metrics"
-#define SHARED_AGE_NS (100 * NS_PER_MS)
 
 struct settings {
     char **styles, **context;
     uint64_t max_cgroups, max_sums, keep_ns, keep_lasting_ns;
 };
 
-/* The controllers' files, read on a worker for the scrapes that wait. */
+/* The controllers' files, read on a worker for all the scrapes that wait. */
 struct gathering {
-    struct work work;
     struct controllers *controllers;
     struct snapshot *snapshot;
     unsigned kinds;
     struct context *contexts; /* by row */
-    struct http_request **requests;
-    size_t n_requests, capacity;
+};
+
+/* One reply, written on a worker. Meanwhile the table stands still, and the engine forgets no cgroup. */
+struct writing {
+    struct snapshot *snapshot; /* NULL unless it is under way */
+    struct exposition_options options;
+    struct buffer body;
 };
 
 struct metrics {
     struct daemon *daemon;
     struct series_table table;
     struct engine_observer observer;
-    bool active;
+    bool active, reload_due;
     int stored; /* the stash, or negative */
     uint64_t fresh_ns;
     size_t last_size;
+
+    struct http_request **requests; /* oldest first */
+    size_t n_requests, capacity;
+    size_t n_gathered; /* how many of them the last gathering is for */
+    struct work work;
     struct gathering gathering;
+    struct writing writing;
 };
 
 static int check_style(const char *value, struct reason *reason)
@@ -102,10 +111,10 @@ static bool has_style(const struct settings *settings, const char *name)
 static int take_snapshot(struct metrics *metrics, struct snapshot **snapshot)
 {
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    bool fresh = now_ns - metrics->fresh_ns >= SHARED_AGE_NS;
+    bool fresh = now_ns - metrics->fresh_ns >= ENGINE_SHARED_AGE_NS;
     if (fresh)
         metrics->fresh_ns = now_ns;
-    return engine_snapshot(metrics->daemon->engine, fresh ? 0 : SHARED_AGE_NS, snapshot);
+    return engine_snapshot(metrics->daemon->engine, fresh ? 0 : ENGINE_SHARED_AGE_NS, snapshot);
 }
 
 static void store(struct metrics *metrics)
@@ -117,37 +126,61 @@ static void store(struct metrics *metrics)
     stash_write(metrics->stored, STORED_NAME, &image);
 }
 
-static void answer(struct metrics *metrics, struct http_request *request, const struct snapshot *snapshot)
+static void serve_next(struct metrics *metrics);
+static int configure(struct metrics *metrics);
+
+static struct http_request *take_request(struct metrics *metrics)
 {
-    const struct settings *settings = settings_of(metrics);
-    const struct exposition_options options = {has_style(settings, "perfd"), has_style(settings, "cadvisor"),
-                                               settings->context[0]};
-    struct buffer body = {0};
-    buffer_reserve(&body, metrics->last_size + metrics->last_size / 16);
-    exposition_write(&body, &metrics->table, snapshot, &options);
-    health_write(&body, metrics->daemon, &metrics->table, snapshot);
-    metrics->last_size = body.size;
-    http_reply(request, EXPOSITION_TYPE, &body);
+    struct http_request *request = metrics->requests[0];
+    memmove(metrics->requests, metrics->requests + 1, --metrics->n_requests * sizeof request);
+    metrics->n_gathered -= metrics->n_gathered > 0;
+    return request;
 }
 
-/* `gathered` may be NULL. */
-static void answer_all(struct metrics *metrics, struct http_request **requests, size_t n_requests,
-                       const struct gathering *gathered)
+static void write_body(void *context)
 {
+    struct metrics *metrics = context;
+    struct writing *writing = &metrics->writing;
+    series_expire(&metrics->table, writing->snapshot->monotonic_ns);
+    store(metrics);
+    buffer_reserve(&writing->body, metrics->last_size + metrics->last_size / 16);
+    exposition_write(&writing->body, &metrics->table, writing->snapshot, &writing->options);
+}
+
+static void on_written(void *context)
+{
+    struct metrics *metrics = context;
+    struct writing *writing = &metrics->writing;
+    health_write(&writing->body, metrics->daemon, &metrics->table, writing->snapshot);
+    metrics->last_size = writing->body.size;
+    snapshot_unref(TAKE(writing->snapshot));
+    http_reply(take_request(metrics), EXPOSITION_TYPE, &writing->body);
+    int r = metrics->reload_due ? configure(metrics) : 0;
+    if (r < 0)
+        log_warning("cannot set up the metrics: %s", strerror(-r));
+    engine_release_removed(metrics->daemon->engine);
+    serve_next(metrics);
+}
+
+static int begin_writing(struct metrics *metrics)
+{
+    const struct gathering *gathered = &metrics->gathering;
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
     int r = take_snapshot(metrics, &snapshot) ?: series_update(&metrics->table, snapshot);
-    for (size_t i = 0; r == 0 && gathered && i < gathered->snapshot->n_rows; i++)
+    if (r < 0)
+        return r;
+    for (size_t i = 0; gathered->snapshot && i < gathered->snapshot->n_rows; i++)
         if (gathered->contexts[i].present)
             series_add_context(&metrics->table, gathered->snapshot->rows[i].cgroup, &gathered->contexts[i]);
-    if (r == 0) {
-        series_expire(&metrics->table, snapshot->monotonic_ns);
-        store(metrics);
-    }
-    for (size_t i = 0; i < n_requests; i++)
-        if (r < 0)
-            http_fail(requests[i], 500, "cannot read the counts: %s", strerror(-r));
-        else
-            answer(metrics, requests[i], snapshot);
+
+    const struct settings *settings = settings_of(metrics);
+    metrics->writing = (struct writing){
+        TAKE(snapshot),
+        {has_style(settings, "perfd"), has_style(settings, "cadvisor"), settings->context[0]}};
+    engine_hold_removed(metrics->daemon->engine);
+    metrics->work = (struct work){write_body, on_written, metrics};
+    workers_submit(metrics->daemon->workers, &metrics->work);
+    return 0;
 }
 
 static void gather(void *context)
@@ -165,50 +198,55 @@ static void gathering_release(struct gathering *gathering)
 {
     snapshot_unref(gathering->snapshot);
     free(gathering->contexts);
-    free(gathering->requests);
     *gathering = (struct gathering){0};
 }
 
 static void on_gathered(void *context)
 {
     struct metrics *metrics = context;
-    answer_all(metrics, metrics->gathering.requests, metrics->gathering.n_requests, &metrics->gathering);
+    metrics->n_gathered = metrics->n_requests;
+    serve_next(metrics);
     gathering_release(&metrics->gathering);
 }
 
-static int join_gathering(struct metrics *metrics, struct http_request *request)
+static int begin_gathering(struct metrics *metrics)
 {
     struct gathering *gathering = &metrics->gathering;
-    if (array_reserve(&gathering->requests, &gathering->capacity, gathering->n_requests + 1, sizeof request) <
-        0)
-        return -ENOMEM;
-    if (gathering->n_requests == 0) {
-        int r = take_snapshot(metrics, &gathering->snapshot);
-        if (r < 0 ||
-            !(gathering->contexts = calloc(gathering->snapshot->n_rows, sizeof *gathering->contexts))) {
-            gathering_release(gathering);
-            return r ?: -ENOMEM;
-        }
-        for (char **kind = settings_of(metrics)->context; *kind; kind++)
-            gathering->kinds |= context_kind_bit(*kind);
-        gathering->controllers = metrics->daemon->controllers;
-        gathering->work = (struct work){gather, on_gathered, metrics};
-        workers_submit(metrics->daemon->workers, &gathering->work);
+    int r = take_snapshot(metrics, &gathering->snapshot);
+    if (r < 0 || !(gathering->contexts = calloc(gathering->snapshot->n_rows, sizeof *gathering->contexts))) {
+        gathering_release(gathering);
+        return r ?: -ENOMEM;
     }
-    gathering->requests[gathering->n_requests++] = request;
+    for (char **kind = settings_of(metrics)->context; *kind; kind++)
+        gathering->kinds |= context_kind_bit(*kind);
+    gathering->controllers = metrics->daemon->controllers;
+    metrics->work = (struct work){gather, on_gathered, metrics};
+    workers_submit(metrics->daemon->workers, &metrics->work);
     return 0;
+}
+
+/* No work may be under way. */
+static void serve_next(struct metrics *metrics)
+{
+    while (metrics->n_requests > 0) {
+        bool gathers = settings_of(metrics)->context[0] && metrics->n_gathered == 0;
+        int r = gathers ? begin_gathering(metrics) : begin_writing(metrics);
+        if (r == 0)
+            return;
+        http_fail(take_request(metrics), 500, "cannot read the counts: %s", strerror(-r));
+    }
 }
 
 static void on_scrape(struct http_request *request, void *context)
 {
     struct metrics *metrics = context;
-    int r = 0;
-    if (settings_of(metrics)->context[0])
-        r = join_gathering(metrics, request);
-    else
-        answer_all(metrics, &request, 1, NULL);
-    if (r < 0)
-        http_fail(request, 500, "cannot read the controllers: %s", strerror(-r));
+    if (array_reserve(&metrics->requests, &metrics->capacity, metrics->n_requests + 1, sizeof request) < 0) {
+        http_fail(request, 500, "out of memory");
+        return;
+    }
+    metrics->requests[metrics->n_requests++] = request;
+    if (metrics->n_requests == 1)
+        serve_next(metrics);
 }
 
 static void on_forgotten(void *context, struct cgroup_identity *cgroup, struct cgroup_identity *parent,
@@ -235,10 +273,11 @@ static void adopt(struct metrics *metrics, const struct snapshot *snapshot)
 }
 
 /* The update also gives the table the new events before the engine next forgets a cgroup. */
-static int metrics_reload(struct daemon *daemon, struct reason *reason)
+static int configure(struct metrics *metrics)
 {
-    struct metrics *metrics = daemon->metrics;
-    if (!metrics->active && !http_is_listening(daemon->http))
+    struct daemon *daemon = metrics->daemon;
+    metrics->reload_due = metrics->writing.snapshot;
+    if (metrics->reload_due || (!metrics->active && !http_is_listening(daemon->http)))
         return 0;
     const struct settings *settings = settings_of(metrics);
     metrics->table.options = (struct series_options){
@@ -249,14 +288,19 @@ static int metrics_reload(struct daemon *daemon, struct reason *reason)
         daemon->names};
 
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    int r = engine_snapshot(daemon->engine, SHARED_AGE_NS, &snapshot);
+    int r = engine_snapshot(daemon->engine, ENGINE_SHARED_AGE_NS, &snapshot);
     if (r == 0 && !metrics->active) {
         adopt(metrics, snapshot);
         metrics->observer = (struct engine_observer){.forgotten = on_forgotten, .context = metrics};
         engine_observe(daemon->engine, &metrics->observer);
         metrics->active = true;
     }
-    r = r ?: series_update(&metrics->table, snapshot);
+    return r ?: series_update(&metrics->table, snapshot);
+}
+
+static int metrics_reload(struct daemon *daemon, struct reason *reason)
+{
+    int r = configure(daemon->metrics);
     return r < 0 ? reason_set(reason, r, "cannot set up the metrics: %m") : 0;
 }
 
@@ -282,6 +326,7 @@ static void metrics_stop(struct daemon *daemon)
     }
     closep(&metrics->stored);
     series_clear(&metrics->table);
+    free(metrics->requests);
     free(metrics);
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/stat/cgroups.h"
 
+#include <inttypes.h>
+
 #include "daemon/engine/engine.h"
 #include "daemon/stat/tally.h"
 #include "lib/base/clock.h"
@@ -74,7 +76,7 @@ int cgroup_counts_new(struct job *job, const struct cgroup_counts_options *optio
     if (!running || !made->names)
         return -ENOMEM;
 
-    made->shared = !job_target(job)->cpus_given;
+    made->shared = !job_target(job)->cpus_given && options->table->n_cpus == 0;
     for (size_t i = 0; made->shared && i < list->n_events; i++)
         if (!list->events[i].unavailable) {
             running[i] = find_running(options->running, &list->events[i]);
@@ -86,28 +88,39 @@ int cgroup_counts_new(struct job *job, const struct cgroup_counts_options *optio
             return -ENOMEM;
     for (size_t i = 0; i < options->selection->n_names; i++)
         made->wants_host |= !options->selection->names[i].path;
-    int r = tally_new(options->selection, made->names, list->n_events, &made->tally);
+    int r = tally_new(options->selection, made->names, options->table, &made->tally);
     if (r == 0)
         *counts = TAKE(made);
     return r;
 }
 
-static int update(struct cgroup_counts *counts)
+static int add_snapshot(void *context, const struct snapshot *snapshot)
 {
-    struct timeval period = clock_timeval(COLLECT_NS + COLLECT_NS / 10); /* never just before a -I 1000 */
-    event_add(counts->collector, &period);
-    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    if (counts->wants_host)
-        engine_want_idle(counts->engine);
-    int r = engine_snapshot(counts->engine, 0, &snapshot);
-    if (r < 0)
-        return r;
+    struct cgroup_counts *counts = context;
     for (size_t i = 0; i < counts->options.list->n_events; i++) {
         int index = counts->names[i] ? snapshot_find_event(snapshot, counts->names[i]) : -1;
         counts->options.table->events[i].supported |=
             index >= 0 && snapshot->events[index].status != EVENT_UNSUPPORTED;
     }
     return tally_update(counts->tally, snapshot);
+}
+
+static void add_share(void *context, const struct snapshot *snapshot, const struct engine_share *share)
+{
+    tally_add_share(((struct cgroup_counts *)context)->tally, snapshot, share);
+}
+
+static int update(struct cgroup_counts *counts)
+{
+    struct timeval period = clock_timeval(COLLECT_NS + COLLECT_NS / 10); /* never just before a -I 1000 */
+    event_add(counts->collector, &period);
+    if (counts->options.table->n_cpus > 0)
+        return engine_read_shares(counts->engine,
+                                  &(struct engine_share_reader){add_snapshot, add_share, counts});
+    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
+    if (counts->wants_host)
+        engine_want_idle(counts->engine);
+    return engine_snapshot(counts->engine, 0, &snapshot) ?: add_snapshot(counts, snapshot);
 }
 
 static void collect(int fd, short what, void *context)
@@ -175,6 +188,7 @@ int cgroup_counts_start(struct cgroup_counts *counts, struct daemon *daemon)
         .hierarchy = engine_hierarchy_option(daemon->engine),
         .max_cgroups = health.max_cgroups,
         .cpus = target->cpus_given ? &target->cpus : NULL,
+        .by_cpu = counts->options.table->n_cpus > 0,
     };
     return engine_new(daemon->base, daemon->workers, &options, NULL, on_engine_ready, counts,
                       &counts->engine);
@@ -192,17 +206,42 @@ int cgroup_counts_enable(struct cgroup_counts *counts, const char *event, bool e
     return found ? r : -ENOENT;
 }
 
+/* A kind of core has events that the others lack. */
+static void mark_absent(const struct evlist *list, struct stat_table *table)
+{
+    for (size_t cpu = 0; cpu < table->n_cpus; cpu++)
+        for (size_t i = 0; i < list->n_events; i++) {
+            const struct evspec *spec = &list->events[i];
+            bool absent = spec->n_pmus > 0 && (spec->host_wide || !evspec_pmu_of(spec, table->cpus[cpu]));
+            for (size_t cgroup = 0; absent && cgroup < table->n_cgroups; cgroup++)
+                stat_table_row(table, cgroup, cpu)[i].absent = true;
+        }
+}
+
+static void explain_omissions(struct cgroup_counts *counts)
+{
+    struct engine_health health = {0};
+    if (counts->options.table->n_cpus > 0)
+        engine_health(counts->engine, &health);
+    if (health.lost_shares > 0)
+        job_say(counts->job, "%" PRIu64 " turns of a cgroup on a CPU are left out, as perfd fell behind.",
+                health.lost_shares);
+    if (tally_dropped(counts->tally) > 0)
+        job_say(counts->job, "%" PRIu64 " cgroups are left out, as there were too many: use -I.",
+                tally_dropped(counts->tally));
+    if (!counts->has_matched)
+        job_say(counts->job, "No cgroup has matched.");
+}
+
 int cgroup_counts_read(struct cgroup_counts *counts)
 {
-    int r = update(counts);
-    if (job_ending(counts->job) != JOB_RUNNING && tally_dropped(counts->tally) > 0)
-        job_say(counts->job, "%llu cgroups are left out, as there were too many: use -I.",
-                (unsigned long long)tally_dropped(counts->tally));
-    if (r == 0)
-        r = tally_report(counts->tally, counts->options.table);
+    int r = update(counts) ?: tally_report(counts->tally, counts->options.table);
+    if (r < 0)
+        return r;
+    mark_absent(counts->options.list, counts->options.table);
     counts->has_matched |= counts->options.table->n_cgroups > 0;
-    if (r >= 0 && job_ending(counts->job) != JOB_RUNNING && !counts->has_matched)
-        job_say(counts->job, "No cgroup has matched.");
+    if (job_ending(counts->job) != JOB_RUNNING)
+        explain_omissions(counts);
     return r;
 }
 

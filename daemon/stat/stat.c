@@ -193,16 +193,12 @@ static int on_open(void *context, struct reason *reason)
         r = selection_parse(&stat->selection, stat->parameters, stat->mount, reason);
     if (r < 0)
         return r;
-    if (add_columns(&stat->table, &stat->events.list) < 0)
+    if (add_columns(&stat->table, &stat->events.list) < 0 ||
+        (stat->per_cpu && stat_table_set_cpus(&stat->table, &job_target(stat->job)->cpus) < 0))
         return reason_set(reason, -ENOMEM, "%m");
+    if (!stat->by_cgroup)
+        return counters_new(&stat->events, stat->job, stat->inherit, &stat->table, &stat->counters, reason);
 
-    /* An engine adds up its CPUs. To keep them apart takes the kernel's own cgroup events. */
-    if (!stat->by_cgroup || stat->per_cpu) {
-        struct counters_options options = {stat->inherit, stat->per_cpu,
-                                           stat->by_cgroup ? &stat->selection : NULL, stat->running,
-                                           stat->mount};
-        return counters_new(&stat->events, stat->job, &options, &stat->table, &stat->counters, reason);
-    }
     r = job_events_check_groups(&stat->events, reason);
     if (r < 0)
         return r;

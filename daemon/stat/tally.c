@@ -6,6 +6,7 @@
 
 /* Only a job without intervals gathers more rows than the engine has, from cgroups that come and go. */
 #define SUBJECTS_MAX 200000
+#define ROWS_MAX 2000000 /* subjects times CPUs */
 
 /* The times are those in which a cgroup ran with the event on the PMU, and off it. */
 struct values {
@@ -18,7 +19,7 @@ struct subject {
     unsigned cgroups;
     uint64_t alive_in; /* the last update that found one of them alive */
     bool seen, listed;
-    struct values sums[];
+    struct values sums[]; /* by the table's CPU, then by column */
 };
 
 struct cgroup {
@@ -41,12 +42,13 @@ struct column {
 
 struct tally {
     const struct selection *selection;
+    const struct stat_table *table;
     struct map subjects; /* by path, and "" for the host */
     struct map cgroups;  /* by id */
     struct cgroup *first;
     uint64_t updates, last_ns, dropped;
     bool changed;
-    size_t n_columns;
+    size_t n_lanes, n_columns; /* a lane is one CPU, or all */
     struct column columns[];
 };
 
@@ -58,7 +60,8 @@ static struct subject *find_subject(const struct tally *tally, const char *path)
 static struct subject *add_subject(struct tally *tally, const char *path, const char *name)
 {
     AUTO(freep)
-    struct subject *subject = calloc(1, sizeof *subject + tally->n_columns * sizeof(struct values));
+    struct subject *subject =
+        calloc(1, sizeof *subject + tally->n_lanes * tally->n_columns * sizeof(struct values));
     if (!subject || map_put(&tally->subjects, path, strlen(path) + 1, subject) < 0)
         return NULL;
     subject->name = name;
@@ -68,13 +71,17 @@ static struct subject *add_subject(struct tally *tally, const char *path, const 
 
 DEFINE_CLEANUP(struct tally *, tally_free)
 
-int tally_new(const struct selection *selection, char *const *names, size_t n_events, struct tally **tally)
+int tally_new(const struct selection *selection, char *const *names, const struct stat_table *table,
+              struct tally **tally)
 {
+    size_t n_events = table->n_events;
     AUTO(tally_freep) struct tally *made = calloc(1, sizeof *made + n_events * sizeof *made->columns);
     if (!made)
         return -ENOMEM;
     made->selection = selection;
+    made->table = table;
     made->changed = true;
+    made->n_lanes = MAX(table->n_cpus, 1);
     made->n_columns = n_events;
     for (size_t i = 0; i < n_events; i++)
         made->columns[i] = (struct column){.name = names[i], .index = -1};
@@ -132,7 +139,7 @@ static void update_column(struct tally *tally, size_t number, const struct snaps
     struct subject *host = find_subject(tally, "");
     uint64_t total = event->host_wide ? event->host : snapshot->rows[0].total[column->index] + event->idle;
     uint64_t step = advance(column, &column->last_host, total);
-    if (host)
+    if (host && tally->table->n_cpus == 0)
         host->sums[number].count += step;
 }
 
@@ -141,7 +148,7 @@ static struct cgroup *add_cgroup(struct tally *tally, const struct snapshot_row 
     const char *path = row->cgroup->path;
     struct subject *subject = find_subject(tally, path);
     if (!subject && selection_has_pattern_for(tally->selection, path)) {
-        if (map_size(&tally->subjects) >= SUBJECTS_MAX)
+        if (map_size(&tally->subjects) >= MIN(SUBJECTS_MAX, ROWS_MAX / tally->n_lanes))
             tally->dropped++;
         else if (!(subject = add_subject(tally, path, NULL)))
             return NULL;
@@ -188,7 +195,7 @@ static int update_row(struct tally *tally, const struct snapshot_row *row, struc
         subject->alive_in = tally->updates;
     if (!subject->listed && (born || !row->removed_ns))
         subject->listed = tally->changed = true;
-    for (size_t i = 0; i < tally->n_columns; i++)
+    for (size_t i = 0; tally->table->n_cpus == 0 && i < tally->n_columns; i++)
         add_values(&tally->columns[i], row, &cgroup->last[i], &subject->sums[i]);
     return 0;
 }
@@ -225,6 +232,33 @@ int tally_update(struct tally *tally, const struct snapshot *snapshot)
     return 0;
 }
 
+static void add_share(const struct tally *tally, struct subject *subject, size_t lane, const uint64_t *values)
+{
+    for (size_t i = 0; subject && i < tally->n_columns; i++) {
+        const struct column *column = &tally->columns[i];
+        struct values *sums = &subject->sums[lane * tally->n_columns + i];
+        if (column->index < 0 || !column->enabled)
+            continue;
+        sums->count += values[column->index];
+        sums->covered_ns += column->coverage_index ? values[column->coverage_index] : 0;
+        sums->missed_ns += column->coverage_index ? values[column->coverage_index + 1] : 0;
+    }
+}
+
+void tally_add_share(struct tally *tally, const struct snapshot *snapshot, const struct engine_share *share)
+{
+    ssize_t lane = stat_table_find_cpu(tally->table, share->cpu);
+    if (lane < 0)
+        return;
+    add_share(tally, find_subject(tally, ""), (size_t)lane, share->values);
+    for (uint32_t row = share->row; row != ENGINE_IDLE_ROW;
+         row = row ? snapshot->rows[row].parent : ENGINE_IDLE_ROW) {
+        const struct cgroup *cgroup =
+            map_get(&tally->cgroups, &snapshot->rows[row].cgroup->id, sizeof(uint64_t));
+        add_share(tally, cgroup->subject, (size_t)lane, share->values);
+    }
+}
+
 void tally_set_enabled(struct tally *tally, size_t event, bool enabled)
 {
     tally->columns[event].enabled = enabled;
@@ -252,14 +286,15 @@ static int list_cgroups(const struct tally *tally, struct stat_table *table)
     return r;
 }
 
-static void report_subject(const struct tally *tally, struct subject *subject, struct stat_cell *row)
+static void report_subject(const struct tally *tally, struct subject *subject, struct stat_cell *cells)
 {
-    for (size_t i = 0; i < tally->n_columns; i++) {
-        const struct column *column = &tally->columns[i];
+    for (size_t i = 0; i < tally->n_lanes * tally->n_columns; i++) {
+        const struct column *column = &tally->columns[i % tally->n_columns];
         const struct values *sums = &subject->sums[i];
         uint64_t ran_ns = sums->covered_ns + sums->missed_ns;
-        row[i] = (struct stat_cell){
-            .count = sums->count,
+        bool unscaled = tally->table->n_cpus > 0 && sums->missed_ns > 0;
+        cells[i] = (struct stat_cell){
+            .count = unscaled ? stat_scale(sums->count, ran_ns, sums->covered_ns) : sums->count,
             .enabled_ns = ran_ns ?: column->enabled_ns,
             .running_ns = ran_ns ? sums->covered_ns : column->running_ns,
             .absent = column->host_wide && (!subject->name || *subject->name),

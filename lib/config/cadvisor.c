@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/units.h"
+#include "lib/varlink/members.h"
 #include "lib/varlink/message.h"
 
 #define MAX_FILE_BYTES (1 << 20)
@@ -32,18 +33,13 @@ static const char *string_of(struct json_object *value)
     return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
 }
 
-static size_t length_of(struct json_object *value)
-{
-    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
-}
-
 static int add_custom(const char *name, struct json_object *custom, struct buffer *out, struct reason *reason)
 {
     struct json_object *words = member(custom, "config"), *type = member(custom, "type");
     uint64_t config[3] = {0}, pmu = 0;
-    if (length_of(words) < 1 || length_of(words) > ARRAY_SIZE(config))
+    if (list_length(words) < 1 || list_length(words) > ARRAY_SIZE(config))
         return reason_set(reason, -EINVAL, "\"config\" must be a list of one to three numbers");
-    for (size_t i = 0; i < length_of(words); i++) {
+    for (size_t i = 0; i < list_length(words); i++) {
         int r = units_parse_number(json_object_get_string(json_object_array_get_idx(words, i)) ?: "null",
                                    &config[i], reason);
         if (r < 0)
@@ -58,7 +54,7 @@ static int add_custom(const char *name, struct json_object *custom, struct buffe
         buffer_printf(out, "%.*s/config=0x%" PRIx64 ",", (int)(slash - name), name, config[0]);
     else
         buffer_printf(out, "%" PRIu64 ":0x%" PRIx64 "/", pmu, config[0]);
-    for (size_t i = 1; i < length_of(words); i++)
+    for (size_t i = 1; i < list_length(words); i++)
         buffer_printf(out, "config%zu=0x%" PRIx64 ",", i, config[i]);
     buffer_printf(out, "name='%s'/", name);
     return 0;
@@ -71,7 +67,7 @@ static int add_event(const struct part *part, struct json_object *event, struct 
     if (!name || !*name || strpbrk(name, "{},'"))
         return reason_set(reason, -EINVAL, "%.100s is not an event's name",
                           json_object_to_json_string_ext(event, VARLINK_JSON_FLAGS));
-    for (size_t i = 0; i < length_of(part->custom_events); i++) {
+    for (size_t i = 0; i < list_length(part->custom_events); i++) {
         struct json_object *custom = json_object_array_get_idx(part->custom_events, i);
         if (strcmp(string_of(member(custom, "name")) ?: "", name) != 0)
             continue;
@@ -86,7 +82,7 @@ static int add_event(const struct part *part, struct json_object *event, struct 
 static int add_group(const struct part *part, struct json_object *group, struct buffer *out,
                      struct reason *reason)
 {
-    for (size_t i = 0; i < length_of(group); i++) {
+    for (size_t i = 0; i < list_length(group); i++) {
         buffer_add_char(out, i ? ',' : '{');
         int r = add_event(part, json_object_array_get_idx(group, i), out, reason);
         if (r < 0)
@@ -104,14 +100,14 @@ static int add_part(struct json_object *root, const char *name, struct buffer *o
     if ((object && !json_object_is_type(object, json_type_object)) ||
         (part.events && !json_object_is_type(part.events, json_type_array)))
         return reason_set(reason, -EINVAL, "\"%s\" must be an object with a list of \"events\"", name);
-    if (length_of(part.custom_events) > MAX_LIST_ITEMS)
+    if (list_length(part.custom_events) > MAX_LIST_ITEMS)
         return reason_set(reason, -E2BIG, "there are over %d custom events", MAX_LIST_ITEMS);
 
-    for (size_t i = 0; i < length_of(part.events); i++) {
+    for (size_t i = 0; i < list_length(part.events); i++) {
         struct json_object *item = json_object_array_get_idx(part.events, i);
         if (out->size)
             buffer_add_char(out, ',');
-        int r = length_of(item) ? add_group(&part, item, out, reason) : add_event(&part, item, out, reason);
+        int r = list_length(item) ? add_group(&part, item, out, reason) : add_event(&part, item, out, reason);
         if (r < 0)
             return r;
     }

@@ -220,3 +220,11 @@ int evlist_parse(struct evlist *list, const char *text, struct reason *reason)
 {
     return evlist_parse_at(list, HOST_DEVICES, text, reason);
 }
+
+const struct evspec_pmu *evspec_pmu_of(const struct evspec *spec, int cpu)
+{
+    for (size_t i = 0; i < spec->n_pmus; i++)
+        if (spec->pmus[i].all_cpus || cpulist_has(&spec->pmus[i].cpus, cpu))
+            return &spec->pmus[i];
+    return NULL;
+}

@@ -64,3 +64,6 @@ void evlist_release(struct evlist *list);
  */
 int evspec_open(const char *name, const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
                 unsigned long flags, struct reason *reason);
+
+/* The event as it is opened on that CPU, or NULL if it does not exist there. */
+const struct evspec_pmu *evspec_pmu_of(const struct evspec *spec, int cpu);

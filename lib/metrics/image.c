@@ -59,7 +59,7 @@ void image_write(const struct series_table *table, struct buffer *out)
             put_text(out, series->names);
             put_text(out, series->cadvisor);
             put_number(out, series->holders > 0 ? 0 : series->released_ns);
-            put_values(out, table, series->values, kind == SERIES_CGROUP ? 2 : 1);
+            put_values(out, table, series->values, series_parts(kind));
             put_number(out, series->context ? sizeof *series->context : 0);
             if (series->context)
                 buffer_add(out, series->context, sizeof *series->context);
@@ -125,7 +125,7 @@ static int take_series(struct reader *reader, struct series_table *table, enum s
     take_labels(reader, &series->names);
     take_labels(reader, &series->cadvisor);
     series->released_ns = take_number(reader) ?: now_ns;
-    take_values(reader, table, series->values, kind == SERIES_CGROUP ? 2 : 1);
+    take_values(reader, table, series->values, series_parts(kind));
     size_t size = take_number(reader);
     const char *context = take(reader, size);
     if (context && size == sizeof *series->context && !series->context && (series->context = malloc(size)))
@@ -164,12 +164,7 @@ static int take_table(struct reader *reader, struct series_table *table, const s
 static void reset(struct series_table *table, const struct snapshot *snapshot)
 {
     series_clear(table);
-    table->epoch = snapshot->epoch;
-    table->n_events = snapshot->n_events;
-    for (size_t i = 0; i < snapshot->n_events; i++) {
-        memcpy(table->columns[i].name, snapshot->events[i].name, sizeof table->columns[i].name);
-        table->columns[i].generation = snapshot->events[i].generation;
-    }
+    series_set_events(table, snapshot);
 }
 
 int image_read(struct series_table *table, const struct snapshot *snapshot, const char *bytes, size_t size)

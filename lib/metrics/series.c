@@ -2,8 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "lib/metrics/image.h"
-
 const char *const series_kind_names[SERIES_KINDS] = {"cgroup", "unit", "slice", "namespace"};
 
 void series_quote(struct buffer *out, const char *text)
@@ -29,6 +27,7 @@ static void series_free(void *value)
     free(series->names);
     free(series->cadvisor);
     free(series->context);
+    free(series->values);
     free(series);
 }
 
@@ -36,6 +35,7 @@ static void account_free(void *value)
 {
     struct account *account = value;
     cgroup_identity_unref(account->cgroup);
+    free(account->charged);
     free(account);
 }
 
@@ -59,19 +59,26 @@ static bool is_lasting(enum series_kind kind, const char *key)
     return kind != SERIES_CGROUP;
 }
 
+/* One more, so that none is empty. */
+static uint64_t *values_new(const struct series_table *table, size_t parts)
+{
+    return calloc(parts * table->n_events + 1, sizeof(uint64_t));
+}
+
 struct series *series_get(struct series_table *table, enum series_kind kind, const char *key)
 {
     struct series *series = map_get(&table->series[kind], key, strlen(key));
     if (series)
         return series;
-    series = calloc(1, sizeof *series + (kind == SERIES_CGROUP ? 2 : 1) * table->n_events * sizeof(uint64_t));
+    series = malloc(sizeof *series);
     if (!series)
         return NULL;
     struct buffer label = {0};
     series_quote(&label, key);
     *series = (struct series){strdup(key), buffer_take(&label), .lasting = is_lasting(kind, key),
-                              .row = UINT32_MAX};
-    if (series->key && series->label && map_put(&table->series[kind], key, strlen(key), series) == 0)
+                              .row = UINT32_MAX, .values = values_new(table, series_parts(kind))};
+    if (series->key && series->label && series->values &&
+        map_put(&table->series[kind], key, strlen(key), series) == 0)
         return series;
     series_free(series);
     return NULL;
@@ -82,13 +89,14 @@ struct account *series_account(struct series_table *table, uint64_t id)
     struct account *account = map_get(&table->accounts, &id, sizeof id);
     if (account)
         return account;
-    account = calloc(1, sizeof *account + ACCOUNT_PARTS * table->n_events * sizeof(uint64_t));
-    if (!account || map_put(&table->accounts, &id, sizeof id, account) < 0) {
-        free(account);
+    account = malloc(sizeof *account);
+    if (!account)
         return NULL;
-    }
-    account->id = id;
-    return account;
+    *account = (struct account){id, .charged = values_new(table, ACCOUNT_PARTS)};
+    if (account->charged && map_put(&table->accounts, &id, sizeof id, account) == 0)
+        return account;
+    account_free(account);
+    return NULL;
 }
 
 static void feed(struct account *account, enum series_kind kind, struct series *series, uint64_t now_ns)
@@ -264,25 +272,11 @@ static void update_row(struct series_table *table, const struct snapshot *snapsh
     charge(table, account, row->self, row->departed, row->total);
 }
 
-static bool has_same_events(const struct series_table *table, const struct snapshot *snapshot)
-{
-    bool same = table->epoch == snapshot->epoch && table->n_events == snapshot->n_events;
-    for (size_t i = 0; same && i < table->n_events; i++)
-        same = table->columns[i].generation == snapshot->events[i].generation &&
-               strcmp(table->columns[i].name, snapshot->events[i].name) == 0;
-    return same;
-}
-
 int series_update(struct series_table *table, const struct snapshot *snapshot)
 {
-    if (!has_same_events(table, snapshot)) {
-        AUTO(buffer_release) struct buffer image = {0};
-        image_write(table, &image);
-        int r = image.failed ? -ENOMEM : image_read(table, snapshot, image.data, image.size);
-        if (r < 0)
-            return r;
-    }
-
+    int r = series_set_events(table, snapshot);
+    if (r < 0)
+        return r;
     table->round++;
     AUTO(freep) struct account **accounts = calloc(snapshot->n_rows, sizeof *accounts);
     if (!accounts)
@@ -293,7 +287,7 @@ int series_update(struct series_table *table, const struct snapshot *snapshot)
             return -ENOMEM;
         accounts[i]->round = table->round;
     }
-    int r = close_missing_accounts(table, snapshot);
+    r = close_missing_accounts(table, snapshot);
     for (struct map_entry *entry = table->series[SERIES_CGROUP].head; entry; entry = map_next(entry))
         ((struct series *)map_value(entry))->row = UINT32_MAX;
     for (uint32_t i = 0; r == 0 && i < snapshot->n_rows; i++)

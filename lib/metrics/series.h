@@ -37,8 +37,13 @@ struct series {
     bool served;          /* since then */
     bool lasting;         /* its name is likely to come back */
     uint32_t row;         /* of its living cgroup in the latest snapshot, or UINT32_MAX */
-    uint64_t values[];    /* by event; for a cgroup, then again with its descendants */
+    uint64_t *values;     /* by event; for a cgroup, then again with its descendants */
 };
+
+static inline size_t series_parts(enum series_kind kind)
+{
+    return kind == SERIES_CGROUP ? 2 : 1;
+}
 
 /* A cgroup's total is charged like a kind of its own. */
 #define ACCOUNT_TOTAL SERIES_KINDS
@@ -51,9 +56,9 @@ struct account {
     struct series *series[SERIES_KINDS];
     size_t names_size; /* names only grow, so this tells when some arrived */
     uint64_t removed_ns, round;
-    bool own;           /* the series by cgroup is its own, not an ancestor's */
-    bool settled;       /* it has all the series that it wants */
-    uint64_t charged[]; /* by part, then by event */
+    bool own;          /* the series by cgroup is its own, not an ancestor's */
+    bool settled;      /* it has all the series that it wants */
+    uint64_t *charged; /* by part, then by event */
 };
 
 struct series_column {
@@ -81,6 +86,9 @@ struct series_table {
 
 /* Empties the table, and keeps its options. */
 void series_clear(struct series_table *table);
+
+/* Gives the table the snapshot's events. Those that it had keep their values, unless the epoch is new. */
+int series_set_events(struct series_table *table, const struct snapshot *snapshot);
 
 /* Adds the work done since the last snapshot. */
 int series_update(struct series_table *table, const struct snapshot *snapshot);

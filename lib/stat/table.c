@@ -15,6 +15,29 @@ int stat_table_add_event(struct stat_table *table, const struct stat_event *even
     return added->name && added->unit ? 0 : -ENOMEM;
 }
 
+int stat_table_set_cpus(struct stat_table *table, const struct cpulist *cpus)
+{
+    table->cpus = calloc(cpulist_count(cpus), sizeof *table->cpus);
+    if (!table->cpus)
+        return -ENOMEM;
+    CPULIST_FOREACH (cpu, cpus)
+        table->cpus[table->n_cpus++] = cpu;
+    return 0;
+}
+
+static int compare_cpus(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+ssize_t stat_table_find_cpu(const struct stat_table *table, int cpu)
+{
+    if (table->n_cpus == 0)
+        return 0;
+    const int *found = bsearch(&cpu, table->cpus, table->n_cpus, sizeof cpu, compare_cpus);
+    return found ? found - table->cpus : -1;
+}
+
 static void free_cgroups(struct stat_table *table)
 {
     while (table->n_cgroups > 0)

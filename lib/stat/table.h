@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/cpulist.h"
 
 struct stat_event {
     char *name, *unit;
@@ -48,6 +49,11 @@ static inline struct stat_cell *stat_table_row(const struct stat_table *table, s
 
 /* Copies the strings. */
 int stat_table_add_event(struct stat_table *table, const struct stat_event *event);
+
+int stat_table_set_cpus(struct stat_table *table, const struct cpulist *cpus);
+
+/* Its place among the table's CPUs: 0 if they are added up, and -1 if it is not one of them. */
+ssize_t stat_table_find_cpu(const struct stat_table *table, int cpu);
 
 /* Drops the names, and makes room for that many new ones. */
 int stat_table_reset_cgroups(struct stat_table *table, size_t capacity);

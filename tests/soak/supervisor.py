@@ -13,8 +13,8 @@ HIGH_FD = 1000
 
 
 class Supervised(Daemon):
-    def __init__(self, *arguments, config, environment):
-        self.environment, self.stored, self.notices = environment, {}, None
+    def __init__(self, *arguments, config, environment, prepare=lambda: None):
+        self.environment, self.prepare, self.stored, self.notices = environment, prepare, {}, None
         super().__init__(*arguments, config=config)
 
     def open_sockets(self):
@@ -48,6 +48,7 @@ class Supervised(Daemon):
             self.open_sockets()
 
         def pass_fds():
+            self.prepare()
             for number, fd in enumerate(self.stored.values(), 3):
                 os.dup2(fd, number)
 
@@ -62,3 +63,10 @@ class Supervised(Daemon):
     def is_running(self):
         assert self.process.poll() is None, f"perfd exited with {self.process.returncode}:\n{self.log.read_text()}"
         return True
+
+    def __exit__(self, *exception):
+        try:
+            super().__exit__(*exception)
+        finally:
+            while self.stored:
+                os.close(self.stored.popitem()[1])

@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 
-CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
+from harness import make_mounts_private
+
+MS_BIND = 0x1000
 NOBODY = 65534
 POD_UID = "0f5a1c2e-7b3d-4e6f-8a9b-0c1d2e3f4a5b"
 
@@ -15,7 +17,7 @@ def private_mounts(binds=()):
     libc = ctypes.CDLL(None)
 
     def enter():
-        assert libc.unshare(CLONE_NEWNS) == 0 and libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None) == 0
+        make_mounts_private()
         for source, target in binds:
             assert libc.mount(bytes(source), bytes(target), None, MS_BIND, None) == 0
     return enter

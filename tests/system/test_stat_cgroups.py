@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from counting import STEPS
 from harness import wait_for
 from stat_jobs import STEADY, Controlled, Toucher, daemon_holdings, parse, stat, value
 
@@ -43,7 +44,7 @@ def bpf_fds(daemon):
 
 
 @pytest.mark.parametrize("event, options, private", [
-    ("faults", [], False), ("faults", ["-A"], False), ("faults:u", [], True)], ids=["shared", "per-cpu", "private"])
+    ("faults", [], False), ("faults", ["-A"], True), ("faults:u", [], True)], ids=["shared", "per-cpu", "private"])
 @despite_lost_switches
 def test_each_cgroup_gets_its_subtree(daemon, tree, event, options, private):
     a, deep, b, idle = tree.child("a"), tree.child("a/deep"), tree.child("b"), tree.child("idle")
@@ -93,9 +94,57 @@ def test_events_pair_with_cgroups_as_in_perf(daemon, tree):
     assert value(lines[1]) >= 800
 
 
-def test_a_pattern_follows_cgroups_that_come_and_go(daemon, tree):
+def by_cpu(lines, event, cgroup):
+    return {int(line["cpu"]): value(line) for line in lines if (line["event"], line["cgroup"]) == (event, cgroup)}
+
+
+@despite_lost_switches
+def test_cpus_are_kept_apart_in_cgroups_made_later(daemon, tree):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    events = "alignment-faults,emulation-faults,major-faults,minor-faults,faults,cpu-time"  # more than one block
+    with Controlled(daemon.ctl_command(), "-A", "-e", events, "--for-each-cgroup", f"^{name(tree)}.*") as job:
+        late = tree.child("late")
+        with Toucher() as toucher:
+            late.add(toucher.pid)
+            for cpu, pages in zip(cpus, (400, 1000)):
+                os.sched_setaffinity(toucher.pid, {cpu})
+                toucher.touch(pages)
+        late.run("taskset", "-c", cpus[1], STEADY, "loop", 200)
+        lines = job.stop()
+    faults = by_cpu(lines, "faults", name(late))
+    assert 400 <= faults[cpus[0]] < 1000 <= faults[cpus[1]] and by_cpu(lines, "faults", name(tree)) == faults
+    assert sum(faults.values()) == pytest.approx(daemon.row(tree)["total"]["page-faults"], abs=5)
+    times = by_cpu(lines, "cpu-time", name(late))
+    assert sum(times.values()) == pytest.approx(late.usage_ns(), rel=0.01, abs=2e6)
+    assert times[cpus[1]] > 0.8 * late.usage_ns()
+
+
+def test_each_cpus_clock_adds_up_with_its_idle_time(daemon):
+    lines = stat(daemon, "-A", "-e", "cpu-clock,cpu-clock", "-G", "/,", "sleep", 0.3)
+    assert len(by_cpu(lines, "cpu-clock", "")) == os.cpu_count()
+    for line in lines:
+        whole_ms = line["event-runtime"] / 1e6
+        assert value(line) < whole_ms * 1.05 and (line["cgroup"] or value(line) > whole_ms * 0.95)
+
+
+def test_cpus_stay_apart_while_slots_are_used_again(start_daemon, tree):
+    daemon = start_daemon(config=f"[Counting]\nMaxCgroups={sum(1 for _ in os.walk(tree.mount)) + 1000}\n")
+    home = tree.child("home")
+    with Controlled(daemon.ctl_command(), "-A", "-e", "cpu-time", "--for-each-cgroup",
+                    f"{name(tree)},{name(home)}") as job:
+        for _ in range(10):
+            home.run(STEPS, "visit", 10, "churn", 300, cwd=home.folder)
+        sums = totals(job.stop(), "cpu-time")
+    assert sums[name(home)] == sums[name(tree)] == pytest.approx(tree.usage_ns(), rel=0.01, abs=2e6)
+
+
+@pytest.mark.parametrize("options", [[], ["-A"]], ids=["together", "per-cpu"])
+def test_a_pattern_follows_cgroups_that_come_and_go(daemon, tree, options):
     tree.child("other")
-    with Controlled(daemon.ctl_command(), "-e", "faults", "-I", 10, "--for-each-cgroup", f"^{name(tree)}/job.*") as job:
+    with Controlled(daemon.ctl_command(), "-e", "faults", "-I", 10, *options,
+                    "--for-each-cgroup", f"^{name(tree)}/job.*") as job:
         for _ in range(2):
             with tree.child("job1") as short:
                 short.run(STEADY, "touch", 1000)
@@ -103,9 +152,9 @@ def test_a_pattern_follows_cgroups_that_come_and_go(daemon, tree):
 
         def last_interval():
             lines = parse(job.output())
-            return [line["cgroup"] for line in lines if line["interval"] == lines[-1]["interval"]]
+            return {line["cgroup"] for line in lines if line["interval"] == lines[-1]["interval"]}
 
-        wait_for(lambda: last_interval() == [name(kept)], "the removed cgroup to leave the report")
+        wait_for(lambda: last_interval() == {name(kept)}, "the removed cgroup to leave the report")
         sums = totals(job.stop())
     assert sums.keys() == {name(short), name(kept)}
     assert sums[name(short)] == daemon.row(tree)["total"]["page-faults"] > 0 and sums[name(kept)] == 0
@@ -122,7 +171,7 @@ def test_counts_outlast_the_engines_memory_of_a_cgroup(start_daemon, tree):
     assert len(sums) == 30 and sum(sums.values()) == daemon.row(tree)["total"]["page-faults"]
 
 
-@pytest.mark.parametrize("options", [[], ["-A"]], ids=["engine", "per-cpu"])
+@pytest.mark.parametrize("options", [[], ["-A"]], ids=["together", "per-cpu"])
 def test_expansion_never_fails_for_a_vanishing_cgroup(daemon, tree, options):
     stays, done = tree.child("stays"), threading.Event()
 

@@ -62,3 +62,13 @@ def test_cgroups_get_hardware_counts(daemon, tree):
         assert value(job.stop()[0]) == pytest.approx(exact, rel=0.1)
     large = "{%s}" % ",".join(f"armv8_pmuv3/inst_retired,name=i{i}/" for i in range(7))
     assert "too large for the PMU" in daemon.ctl("stat", "-e", large, "-G", "/", "true", status=1).stderr
+
+
+def test_cgroups_get_scaled_counts_by_cpu(daemon, tree):
+    exact = value(stat(daemon, "-e", INSTRUCTIONS, STEADY, "loop", 100)[0])
+    events = ",".join(f"armv8_pmuv3/inst_retired,name=i{i}/u" for i in range(8))
+    with Controlled(daemon.ctl_command(), "-A", "-e", events, "-G", tree.path) as job:
+        tree.run("taskset", "-c", 1, "sh", "-c", f"exec {STEADY} loop 100")
+        lines = [line for line in job.stop() if int(line["cpu"]) == 1]
+    assert [value(line) for line in lines] == pytest.approx([exact] * 8, rel=0.25)
+    assert all(40 < line["pcnt-running"] < 95 for line in lines)

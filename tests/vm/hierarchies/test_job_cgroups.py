@@ -6,7 +6,7 @@ import pytest
 
 from harness import Cgroup
 from recordings import recording, reported
-from stat_jobs import Controlled, Toucher, value
+from stat_jobs import Controlled, Toucher, stat, value
 
 
 def test_a_container_is_in_both_hierarchies(service, tree, tmp_path):
@@ -22,6 +22,6 @@ def test_a_container_is_in_both_hierarchies(service, tree, tmp_path):
 
 
 def test_a_service_is_not(service, tmp_path):
-    for command in ["stat", "-A"], ["record", "-o", tmp_path / "perf.data"]:
-        done = service.ctl(*command, "-G", "perfd.service", "true", status=1)
-        assert "/system.slice/perfd.service is not there" in done.stderr
+    done = service.ctl("record", "-o", tmp_path / "perf.data", "-G", "perfd.service", "true", status=1)
+    assert "/system.slice/perfd.service is not there" in done.stderr
+    assert sum(map(value, stat(service, "-A", "-e", "cpu-time", "-G", "perfd.service", "true"))) > 0
