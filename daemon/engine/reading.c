@@ -173,21 +173,30 @@ void reading_drop_snapshot(struct engine *engine)
     snapshot_unref(TAKE(engine->snapshot));
 }
 
-/* The last one is written over if nobody else holds it and it has the same rows. */
+/* The last one is written over if nobody else holds it and it has about the right size. */
 static int prepare_snapshot(struct engine *engine, size_t width)
 {
     const struct tree *tree = &engine->tree;
-    if (engine->snapshot && engine->snapshot->references == 1 && engine->snapshot_changes == tree->changes)
+    struct snapshot *snapshot = engine->snapshot;
+    size_t slack = tree->n_rows / 16;
+    if (!snapshot || snapshot->references > 1 || snapshot->capacity < tree->n_rows ||
+        snapshot->capacity > tree->n_rows + 4 * slack) {
+        reading_drop_snapshot(engine);
+        snapshot = engine->snapshot = snapshot_new(engine->plan->n_events, width, tree->n_rows + slack);
+        if (!snapshot)
+            return -ENOMEM;
+    } else if (engine->snapshot_changes == tree->changes) {
         return 0;
-    reading_drop_snapshot(engine);
-    engine->snapshot = snapshot_new(engine->plan->n_events, width, tree->n_rows);
-    if (!engine->snapshot)
-        return -ENOMEM;
+    }
     engine->snapshot_changes = tree->changes;
+    snapshot_set_rows(snapshot, tree->n_rows);
     for (uint32_t i = 0; i < tree->n_rows; i++) {
         const struct node *node = &tree->nodes[tree->order[i]];
-        struct snapshot_row *row = &engine->snapshot->rows[i];
-        row->cgroup = cgroup_identity_ref(node->cgroup);
+        struct snapshot_row *row = &snapshot->rows[i];
+        if (row->cgroup != node->cgroup) {
+            cgroup_identity_unref(row->cgroup);
+            row->cgroup = cgroup_identity_ref(node->cgroup);
+        }
         row->parent = tree->nodes[node->parent].row;
         row->removed_ns = node->removed_ns;
         row->hidden = node_is_hidden(node);
@@ -210,6 +219,7 @@ static int take_snapshot(struct engine *engine)
         return r;
 
     struct snapshot *snapshot = engine->snapshot;
+    engine->snapshot_is_outdated = false;
     snapshot->time_ns = time_ns;
     snapshot->monotonic_ns = monotonic_ns;
     snapshot->epoch = engine->ledger->epoch;
@@ -227,7 +237,8 @@ int engine_snapshot(struct engine *engine, uint64_t max_age_ns, struct snapshot 
 {
     if (!engine->plan)
         return -EAGAIN;
-    if (!engine->snapshot || clock_ns(CLOCK_MONOTONIC) - engine->snapshot->monotonic_ns >= max_age_ns) {
+    if (!engine->snapshot || engine->snapshot_is_outdated ||
+        clock_ns(CLOCK_MONOTONIC) - engine->snapshot->monotonic_ns >= max_age_ns) {
         int r = take_snapshot(engine);
         if (r < 0)
             return r;

@@ -67,6 +67,7 @@ struct engine {
 
     struct snapshot *snapshot;
     uint64_t snapshot_changes;
+    bool snapshot_is_outdated; /* it lists cgroups that are forgotten */
     bool idle_wanted;
 
     struct work work;

@@ -63,7 +63,7 @@ static void forget_removed(struct engine *engine, uint64_t now)
     for (size_t i = 0; i < n_slots; i++)
         forget(engine, slots[i]);
     tree_drop_closed(&engine->tree);
-    reading_drop_snapshot(engine);
+    engine->snapshot_is_outdated = true;
 }
 
 static void warn_if_crowded(struct engine *engine)

@@ -2,10 +2,10 @@
 
 #define FORGOTTEN_MAX 32768
 
-static void add(struct collector *collector, struct census *census, struct cgroup_identity *cgroup,
-                struct census_cgroup entry, const uint64_t *self, const uint64_t *departed)
+static void add(struct census *census, const struct cgroup_identity *cgroup, struct census_cgroup entry,
+                const uint64_t *self, const uint64_t *departed)
 {
-    const struct cgroup_names *names = names_get(collector->names, cgroup);
+    const struct cgroup_names *names = cgroup_identity_names(cgroup);
     struct labels labels = {{cgroup->text, names->unit, names->slice, names->namespace, names->pod,
                              names->pod_uid, names->container, names->container_id}};
     census_add(census, entry, &labels, self, departed);
@@ -33,7 +33,8 @@ void collector_add_forgotten(struct collector *collector, struct cgroup_identity
     }
     if (collector->forgotten.n_cgroups == FORGOTTEN_MAX)
         drop_oldest(collector, FORGOTTEN_MAX / 2);
-    add(collector, &collector->forgotten, cgroup,
+    names_get(collector->names, cgroup);
+    add(&collector->forgotten, cgroup,
         (struct census_cgroup){cgroup->id, parent->id, .hidden = hidden, .forgotten = true}, self, departed);
 }
 
@@ -49,17 +50,22 @@ void collector_follow_events(struct collector *collector, const struct snapshot 
         collector_reset(collector, snapshot);
 }
 
-int collector_read(struct collector *collector, const struct snapshot *snapshot, struct census *census)
+void collector_begin(struct collector *collector, const struct snapshot *snapshot, struct census *census)
 {
     census_start(census, snapshot);
     collector_follow_events(collector, snapshot);
+    names_get_all(collector->names, snapshot);
+    census_append(census, &collector->forgotten, 0);
+    collector->n_taken = collector->forgotten.n_cgroups;
+}
+
+int collector_complete(const struct snapshot *snapshot, struct census *census)
+{
     for (const struct snapshot_row *row = snapshot->rows; row < snapshot->rows + snapshot->n_rows; row++)
-        add(collector, census, row->cgroup,
+        add(census, row->cgroup,
             (struct census_cgroup){row->cgroup->id, snapshot->rows[row->parent].cgroup->id,
                                    .hidden = row->hidden},
             row->self, row->departed);
-    census_append(census, &collector->forgotten, 0);
-    collector->n_taken = collector->forgotten.n_cgroups;
     return census->data.failed ? -ENOMEM : 0;
 }
 

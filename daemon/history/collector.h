@@ -24,7 +24,10 @@ void collector_reset(struct collector *collector, const struct snapshot *snapsho
 void collector_follow_events(struct collector *collector, const struct snapshot *snapshot);
 
 /* No write may be under way, and no record newer than the snapshot. */
-int collector_read(struct collector *collector, const struct snapshot *snapshot, struct census *census);
+void collector_begin(struct collector *collector, const struct snapshot *snapshot, struct census *census);
+
+/* On any thread: adds the snapshot's rows to that census. */
+int collector_complete(const struct snapshot *snapshot, struct census *census);
 
 /* The last census is in the file. */
 void collector_written(struct collector *collector);

@@ -45,6 +45,7 @@ static const struct config_section section = {"History", sizeof(struct history_s
 struct task {
     struct work work;
     struct store *store;
+    struct snapshot *snapshot;
     struct census census;
     struct rollup_limits limits;
     struct report_request *request; /* NULL for a write */
@@ -76,9 +77,13 @@ static void run_task(void *context)
 {
     struct task *task = &((struct history *)context)->task;
     struct report_request *request = task->request;
-    task->result = request ? store_report(task->store, &task->census, &request->query, request->filter,
-                                          &request->report, &task->reason)
-                           : store_write(task->store, &task->census, &task->limits, &task->reason);
+    if (collector_complete(task->snapshot, &task->census) < 0)
+        task->result = reason_set(&task->reason, -ENOMEM, "cannot read the counts: %m");
+    else if (request)
+        task->result = store_report(task->store, &task->census, &request->query, request->filter,
+                                    &request->report, &task->reason);
+    else
+        task->result = store_write(task->store, &task->census, &task->limits, &task->reason);
     census_release(&task->census);
     malloc_trim(0);
 }
@@ -125,6 +130,7 @@ static void on_task_done(void *context)
         log_warning("the oldest history is being dropped for want of room: raise MaxSize");
     history->health = *health;
     history->busy = false;
+    snapshot_unref(TAKE(history->task.snapshot));
     finish_task(history);
     start_next(history);
 }
@@ -133,17 +139,17 @@ static int take_census(struct history *history)
 {
     struct task *task = &history->task;
     AUTO(snapshot_unrefp) struct snapshot *snapshot = TAKE(history->last_of_events);
-    /* Forgetting a cgroup makes the engine drop its cached snapshot, so no record is newer than that. */
+    /* Forgetting a cgroup makes the engine take a new snapshot, so no record is newer than that. */
     uint64_t max_age_ns = task->request ? query_max_age_ns(task->request->call) : 0;
     int r = 0;
     if (snapshot)
         collector_reset(&history->collector, snapshot);
     else
         r = engine_snapshot(history->daemon->engine, max_age_ns, &snapshot);
-    if (r < 0 || (r = collector_read(&history->collector, snapshot, &task->census)) < 0) {
-        census_release(&task->census);
+    if (r < 0)
         return reason_set(&task->reason, r, "cannot read the counts: %m");
-    }
+    collector_begin(&history->collector, snapshot, &task->census);
+    task->snapshot = TAKE(snapshot);
 
     /* A timely write is dated at the round time that it was due, so that a day's report ends at midnight. */
     uint64_t late_ns = task->census.time_ns % history->settings.interval_ns;

@@ -27,19 +27,22 @@ struct gathering {
     struct context *contexts; /* by row */
 };
 
-/* One reply, written on a worker. Meanwhile the table stands still, and the engine forgets no cgroup. */
+/* An update of the table, and a reply. The table is a worker's meanwhile, so the engine forgets no cgroup. */
 struct writing {
-    struct snapshot *snapshot; /* NULL unless it is under way */
+    struct snapshot *snapshot;
+    struct http_request *request; /* NULL after a reload */
     struct exposition_options options;
     struct buffer body;
+    int result;
 };
 
 struct metrics {
     struct daemon *daemon;
     struct series_table table;
     struct engine_observer observer;
-    bool active, reload_due;
-    int stored; /* the stash, or negative */
+    bool active, busy;
+    bool reloaded, has_events; /* since the last update began; and whether the table's are the engine's */
+    int stored;                /* the stash, or negative */
     uint64_t fresh_ns;
     size_t last_size;
 
@@ -127,7 +130,6 @@ static void store(struct metrics *metrics)
 }
 
 static void serve_next(struct metrics *metrics);
-static int configure(struct metrics *metrics);
 
 static struct http_request *take_request(struct metrics *metrics)
 {
@@ -137,10 +139,24 @@ static struct http_request *take_request(struct metrics *metrics)
     return request;
 }
 
+static void gathering_release(struct gathering *gathering)
+{
+    snapshot_unref(gathering->snapshot);
+    free(gathering->contexts);
+    *gathering = (struct gathering){0};
+}
+
 static void write_body(void *context)
 {
     struct metrics *metrics = context;
     struct writing *writing = &metrics->writing;
+    const struct gathering *gathered = &metrics->gathering;
+    writing->result = writing->result ?: series_update(&metrics->table, writing->snapshot);
+    if (writing->result < 0 || !writing->request)
+        return;
+    for (size_t i = 0; gathered->snapshot && i < gathered->snapshot->n_rows; i++)
+        if (gathered->contexts[i].present)
+            series_add_context(&metrics->table, gathered->snapshot->rows[i].cgroup, &gathered->contexts[i]);
     series_expire(&metrics->table, writing->snapshot->monotonic_ns);
     store(metrics);
     buffer_reserve(&writing->body, metrics->last_size + metrics->last_size / 16);
@@ -151,36 +167,40 @@ static void on_written(void *context)
 {
     struct metrics *metrics = context;
     struct writing *writing = &metrics->writing;
-    health_write(&writing->body, metrics->daemon, &metrics->table, writing->snapshot);
-    metrics->last_size = writing->body.size;
+    if (writing->request && writing->result < 0) {
+        http_fail(writing->request, 500, "cannot read the counts: %s", strerror(-writing->result));
+    } else if (writing->request) {
+        health_write(&writing->body, metrics->daemon, &metrics->table, writing->snapshot);
+        metrics->last_size = writing->body.size;
+        http_reply(writing->request, EXPOSITION_TYPE, &writing->body);
+    }
     snapshot_unref(TAKE(writing->snapshot));
-    http_reply(take_request(metrics), EXPOSITION_TYPE, &writing->body);
-    int r = metrics->reload_due ? configure(metrics) : 0;
-    if (r < 0)
-        log_warning("cannot set up the metrics: %s", strerror(-r));
-    engine_release_removed(metrics->daemon->engine);
+    gathering_release(&metrics->gathering);
+    metrics->has_events |= writing->result == 0;
+    if (!metrics->reloaded)
+        engine_release_removed(metrics->daemon->engine);
     serve_next(metrics);
 }
 
-static int begin_writing(struct metrics *metrics)
+static void begin_writing(struct metrics *metrics)
 {
-    const struct gathering *gathered = &metrics->gathering;
-    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    int r = take_snapshot(metrics, &snapshot) ?: series_update(&metrics->table, snapshot);
-    if (r < 0)
-        return r;
-    for (size_t i = 0; gathered->snapshot && i < gathered->snapshot->n_rows; i++)
-        if (gathered->contexts[i].present)
-            series_add_context(&metrics->table, gathered->snapshot->rows[i].cgroup, &gathered->contexts[i]);
-
     const struct settings *settings = settings_of(metrics);
-    metrics->writing = (struct writing){
-        TAKE(snapshot),
-        {has_style(settings, "perfd"), has_style(settings, "cadvisor"), settings->context[0]}};
+    metrics->table.options = (struct series_options){
+        {settings->max_cgroups, settings->max_sums, settings->max_sums, settings->max_sums},
+        settings->keep_ns,
+        settings->keep_lasting_ns};
+    struct writing *writing = &metrics->writing;
+    *writing = (struct writing){
+        .request = metrics->n_requests > 0 ? take_request(metrics) : NULL,
+        .options = {has_style(settings, "perfd"), has_style(settings, "cadvisor"), settings->context[0]}};
+    metrics->has_events &= !metrics->reloaded;
+    metrics->reloaded = false;
+    writing->result = take_snapshot(metrics, &writing->snapshot);
+    if (writing->result == 0)
+        names_get_all(metrics->daemon->names, writing->snapshot);
     engine_hold_removed(metrics->daemon->engine);
     metrics->work = (struct work){write_body, on_written, metrics};
     workers_submit(metrics->daemon->workers, &metrics->work);
-    return 0;
 }
 
 static void gather(void *context)
@@ -194,19 +214,11 @@ static void gather(void *context)
     }
 }
 
-static void gathering_release(struct gathering *gathering)
-{
-    snapshot_unref(gathering->snapshot);
-    free(gathering->contexts);
-    *gathering = (struct gathering){0};
-}
-
 static void on_gathered(void *context)
 {
     struct metrics *metrics = context;
     metrics->n_gathered = metrics->n_requests;
-    serve_next(metrics);
-    gathering_release(&metrics->gathering);
+    begin_writing(metrics);
 }
 
 static int begin_gathering(struct metrics *metrics)
@@ -228,12 +240,15 @@ static int begin_gathering(struct metrics *metrics)
 /* No work may be under way. */
 static void serve_next(struct metrics *metrics)
 {
-    while (metrics->n_requests > 0) {
-        bool gathers = settings_of(metrics)->context[0] && metrics->n_gathered == 0;
-        int r = gathers ? begin_gathering(metrics) : begin_writing(metrics);
+    while ((metrics->busy = metrics->n_requests > 0 || metrics->reloaded)) {
+        if (metrics->n_requests == 0 || metrics->n_gathered > 0 || !settings_of(metrics)->context[0]) {
+            begin_writing(metrics);
+            return;
+        }
+        int r = begin_gathering(metrics);
         if (r == 0)
             return;
-        http_fail(take_request(metrics), 500, "cannot read the counts: %s", strerror(-r));
+        http_fail(take_request(metrics), 500, "cannot read the controllers: %s", strerror(-r));
     }
 }
 
@@ -245,7 +260,7 @@ static void on_scrape(struct http_request *request, void *context)
         return;
     }
     metrics->requests[metrics->n_requests++] = request;
-    if (metrics->n_requests == 1)
+    if (!metrics->busy)
         serve_next(metrics);
 }
 
@@ -253,55 +268,43 @@ static void on_forgotten(void *context, struct cgroup_identity *cgroup, struct c
                          const uint64_t *self, const uint64_t *departed, size_t n_events, bool hidden)
 {
     struct metrics *metrics = context;
-    if (n_events == metrics->table.n_events)
+    names_get(metrics->daemon->names, cgroup);
+    if (metrics->has_events)
         series_forget(&metrics->table, cgroup, parent->id, self, departed, hidden, clock_ns(CLOCK_MONOTONIC));
 }
 
-static const struct cgroup_names *get_names(void *names, struct cgroup_identity *cgroup)
+static int activate(struct metrics *metrics)
 {
-    return names_get(names, cgroup);
-}
-
-static void adopt(struct metrics *metrics, const struct snapshot *snapshot)
-{
+    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
+    int r = engine_snapshot(metrics->daemon->engine, ENGINE_SHARED_AGE_NS, &snapshot);
+    if (r < 0)
+        return r;
     AUTO(buffer_release) struct buffer image = {0};
     metrics->stored = stash_open(metrics->daemon, STORED_NAME, &image);
-    int r = image.size > 0 ? image_read(&metrics->table, snapshot, image.data, image.size) : 0;
+    r = image.size > 0 ? image_read(&metrics->table, snapshot, image.data, image.size) : 0;
     if (r < 0)
         log_warning("cannot take over the last process's metrics (%s); some counters will reset",
                     strerror(-r));
+    metrics->observer = (struct engine_observer){.forgotten = on_forgotten, .context = metrics};
+    engine_observe(metrics->daemon->engine, &metrics->observer);
+    metrics->active = true;
+    return 0;
 }
 
-/* The update also gives the table the new events before the engine next forgets a cgroup. */
-static int configure(struct metrics *metrics)
-{
-    struct daemon *daemon = metrics->daemon;
-    metrics->reload_due = metrics->writing.snapshot;
-    if (metrics->reload_due || (!metrics->active && !http_is_listening(daemon->http)))
-        return 0;
-    const struct settings *settings = settings_of(metrics);
-    metrics->table.options = (struct series_options){
-        {settings->max_cgroups, settings->max_sums, settings->max_sums, settings->max_sums},
-        settings->keep_ns,
-        settings->keep_lasting_ns,
-        get_names,
-        daemon->names};
-
-    AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    int r = engine_snapshot(daemon->engine, ENGINE_SHARED_AGE_NS, &snapshot);
-    if (r == 0 && !metrics->active) {
-        adopt(metrics, snapshot);
-        metrics->observer = (struct engine_observer){.forgotten = on_forgotten, .context = metrics};
-        engine_observe(daemon->engine, &metrics->observer);
-        metrics->active = true;
-    }
-    return r ?: series_update(&metrics->table, snapshot);
-}
-
+/* The table must have the new events before the engine next forgets a cgroup. */
 static int metrics_reload(struct daemon *daemon, struct reason *reason)
 {
-    int r = configure(daemon->metrics);
-    return r < 0 ? reason_set(reason, r, "cannot set up the metrics: %m") : 0;
+    struct metrics *metrics = daemon->metrics;
+    if (!metrics->active && !http_is_listening(daemon->http))
+        return 0;
+    int r = metrics->active ? 0 : activate(metrics);
+    if (r < 0)
+        return reason_set(reason, r, "cannot set up the metrics: %m");
+    metrics->reloaded = true;
+    engine_hold_removed(daemon->engine);
+    if (!metrics->busy)
+        serve_next(metrics);
+    return 0;
 }
 
 static int metrics_start(struct daemon *daemon, struct reason *reason)

@@ -107,7 +107,6 @@ static const char *unless_empty(const char *text)
 
 static const struct cgroup_names *find_names(struct names *names, struct cgroup_identity *cgroup)
 {
-    static const struct cgroup_names none = {.json = ""};
     struct block *block = (struct block *)cgroup->names;
     struct path_names path;
     struct cgroup_names found;
@@ -124,8 +123,8 @@ static const struct cgroup_names *find_names(struct names *names, struct cgroup_
     if (learnt || !block) {
         block = make_block(found);
         if (!block)
-            return cgroup->names ?: &none;
-        free(cgroup->names);
+            return cgroup_identity_names(cgroup);
+        block->names.former = cgroup->names;
         cgroup->names = &block->names;
     }
     block->generation = complete ? UINT64_MAX : names->generation;
@@ -136,6 +135,12 @@ const struct cgroup_names *names_get(struct names *names, struct cgroup_identity
 {
     const struct block *block = (const struct block *)cgroup->names;
     return block && block->generation >= names->generation ? &block->names : find_names(names, cgroup);
+}
+
+void names_get_all(struct names *names, const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->n_rows; i++)
+        names_get(names, snapshot->rows[i].cgroup);
 }
 
 uint64_t names_generation(const struct names *names)

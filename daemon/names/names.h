@@ -7,12 +7,13 @@
 struct names;
 
 /*
- * Never NULL, never blocks, and after the first call for a cgroup costs a comparison. Names that arrive late
- * replace the result, so it is valid only until control returns to the loop: copy what another thread needs.
- * A name that was once found stays, also after the cgroup's removal. The strings are equal, not shared,
- * between cgroups.
+ * Never NULL, never blocks, and after the first call for a cgroup costs a comparison. A name that was once
+ * found stays, also after the cgroup's removal. The strings are equal, not shared, between cgroups.
  */
 const struct cgroup_names *names_get(struct names *names, struct cgroup_identity *cgroup);
+
+/* Looks up every row, so that another thread can use cgroup_identity_names(). */
+void names_get_all(struct names *names, const struct snapshot *snapshot);
 
 /* Rises whenever a name was learnt from disk, so that names_get() may have more to say. */
 uint64_t names_generation(const struct names *names);

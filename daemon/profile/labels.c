@@ -24,7 +24,7 @@ static size_t name(const struct label *labels, size_t count, struct label *extra
         text_from_bytes(&text, path, strlen(path));
     if (!path || !buffer_string(&text))
         return 0;
-    free(namer->cgroup.names);
+    names_free(namer->cgroup.names);
     namer->cgroup = (struct cgroup_identity){.path = path, .text = text.data};
     const struct cgroup_names *names = names_get(namer->names, &namer->cgroup);
     const struct label named[] = {
@@ -41,7 +41,7 @@ int labels_add_names(struct stacks *profile, struct names *names)
 {
     struct namer namer = {names};
     int r = stacks_extend_labels(profile, name, &namer);
-    free(namer.cgroup.names);
+    names_free(namer.cgroup.names);
     return r;
 }
 

@@ -53,19 +53,27 @@ void cgroup_identity_unref(struct cgroup_identity *cgroup)
 {
     if (!cgroup || --cgroup->references > 0)
         return;
-    free(cgroup->names);
+    names_free(cgroup->names);
     free(cgroup);
+}
+
+const struct cgroup_names *cgroup_identity_names(const struct cgroup_identity *cgroup)
+{
+    static const struct cgroup_names none = {.json = ""};
+    const struct cgroup_names *names = cgroup->names;
+    return names ?: &none;
 }
 
 size_t snapshot_bytes(const struct snapshot *snapshot)
 {
     return sizeof *snapshot + snapshot->n_events * sizeof *snapshot->events +
-           snapshot->n_rows * (sizeof *snapshot->rows + 3 * snapshot->width * sizeof(uint64_t));
+           snapshot->capacity * (sizeof *snapshot->rows + 3 * snapshot->width * sizeof(uint64_t));
 }
 
 struct snapshot *snapshot_new(size_t n_events, size_t width, size_t n_rows)
 {
-    struct snapshot shape = {.references = 1, .n_events = n_events, .width = width, .n_rows = n_rows};
+    struct snapshot shape = {
+        .references = 1, .n_events = n_events, .width = width, .n_rows = n_rows, .capacity = n_rows};
     struct snapshot *snapshot = calloc(1, snapshot_bytes(&shape));
     if (!snapshot)
         return NULL;
@@ -77,6 +85,13 @@ struct snapshot *snapshot_new(size_t n_events, size_t width, size_t n_rows)
         snapshot->rows[i] =
             (struct snapshot_row){.self = values, .departed = values + width, .total = values + 2 * width};
     return snapshot;
+}
+
+void snapshot_set_rows(struct snapshot *snapshot, size_t n_rows)
+{
+    for (size_t i = n_rows; i < snapshot->n_rows; i++)
+        cgroup_identity_unref(TAKE(snapshot->rows[i].cgroup));
+    snapshot->n_rows = n_rows;
 }
 
 void snapshot_add_up(struct snapshot *snapshot)
@@ -105,8 +120,7 @@ void snapshot_unref(struct snapshot *snapshot)
 {
     if (!snapshot || --snapshot->references > 0)
         return;
-    for (size_t i = 0; i < snapshot->n_rows; i++)
-        cgroup_identity_unref(snapshot->rows[i].cgroup);
+    snapshot_set_rows(snapshot, 0);
     free(snapshot);
 }
 

@@ -1,24 +1,27 @@
 /* The counts of every cgroup at one moment. Every output is a view of this. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "lib/base/basics.h"
+#include "lib/names/names.h"
 
 #define SNAPSHOT_EVENTS_MAX 40
 
-/* Who a cgroup is. Shared between snapshots, so the same pointer means the same cgroup and path. */
+/* Who a cgroup is. Shared between snapshots, so the same pointer means the same cgroup and path. Any thread
+ * may hold one. */
 struct cgroup_identity {
-    unsigned references;
+    atomic_uint references;
     unsigned depth;   /* 0 for the root */
     uint64_t id;      /* the kernel's, also after removal; never reused until reboot */
     const char *path; /* raw bytes, from "/": for the file system */
     const char *text; /* the path as valid UTF-8 (lib/base/text.h): for outputs and patterns */
     const char *json; /* `text` as a JSON string, with its quotes */
     size_t json_size;
-    struct cgroup_names *names; /* NULL, or one block that the names feature caches here; freed with free() */
+    struct cgroup_names *_Atomic names; /* NULL until the names feature has looked */
 };
 
 enum event_status {
@@ -66,7 +69,7 @@ struct snapshot {
     uint64_t time_ns, monotonic_ns;
     uint64_t epoch;    /* CLOCK_REALTIME when counting began; a restart that adopts the counts keeps it */
     uint64_t stale_ns; /* the age of the oldest share, which an isolated CPU may hold */
-    size_t n_events, n_rows;
+    size_t n_events, n_rows, capacity;
     size_t width; /* of a row's arrays: the events, then the coverage times */
     struct snapshot_event *events;
     struct snapshot_row *rows; /* the root first, and parents before their children */
@@ -77,8 +80,14 @@ struct cgroup_identity *cgroup_identity_new(const struct cgroup_identity *parent
 struct cgroup_identity *cgroup_identity_ref(struct cgroup_identity *cgroup);
 void cgroup_identity_unref(struct cgroup_identity *cgroup);
 
+/* As far as they have been looked up. Never NULL, and valid for as long as the cgroup is. */
+const struct cgroup_names *cgroup_identity_names(const struct cgroup_identity *cgroup);
+
 /* The caller fills in the events, and each row but for its totals. Rows hold a reference to their cgroup. */
 struct snapshot *snapshot_new(size_t n_events, size_t width, size_t n_rows);
+
+/* For its only holder: drops rows from the end, or adds empty ones, up to as many as it was made with. */
+void snapshot_set_rows(struct snapshot *snapshot, size_t n_rows);
 void snapshot_add_up(struct snapshot *snapshot);
 size_t snapshot_bytes(const struct snapshot *snapshot);
 

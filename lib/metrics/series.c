@@ -157,7 +157,7 @@ static struct series *find_room(struct series_table *table, enum series_kind kin
 static void bind_visible(struct series_table *table, struct account *account, struct cgroup_identity *cgroup,
                          uint64_t now_ns)
 {
-    const struct cgroup_names *names = table->options.names(table->options.context, cgroup);
+    const struct cgroup_names *names = cgroup_identity_names(cgroup);
     bool news = account->cgroup != cgroup || account->names_size != names->json_size;
     if (!news && account->settled)
         return;

@@ -69,8 +69,6 @@ struct series_column {
 struct series_options {
     size_t max[SERIES_KINDS];
     uint64_t keep_ns, keep_lasting_ns;
-    const struct cgroup_names *(*names)(void *context, struct cgroup_identity *cgroup);
-    void *context;
 };
 
 /* Set `options` and leave the rest zero. */

@@ -17,7 +17,18 @@ struct cgroup_names {
     /* Those that are set, as JSON members with a comma before each: ,"unit":"a.service","slice":"-.slice" */
     const char *json;
     size_t json_size;
+    struct cgroup_names
+        *former; /* what was known before more arrived: another thread may still be reading it */
 };
+
+/* Each is one block with its strings. */
+static inline void names_free(struct cgroup_names *names)
+{
+    for (struct cgroup_names *former; names; names = former) {
+        former = names->former;
+        free(names);
+    }
+}
 
 /* The Varlink fields that `json` may hold. */
 #define NAMES_IDL                                                                                            \

@@ -4,18 +4,12 @@
 #include "lib/metrics/image.h"
 #include "tests/fuzz/fuzzer.h"
 
-static const struct cgroup_names *no_names(void *context, struct cgroup_identity *cgroup)
-{
-    static const struct cgroup_names none;
-    return &none;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO(snapshot_unrefp) struct snapshot *snapshot = snapshot_new(1, 1, 1);
     snapshot->events[0] = (struct snapshot_event){"cs", .measured = true};
     snapshot->rows[0].cgroup = cgroup_identity_new(NULL, 1, "");
-    AUTO(series_clear) struct series_table table = {{{4, 4, 4, 4}, .names = no_names}};
+    AUTO(series_clear) struct series_table table = {{{4, 4, 4, 4}}};
     image_read(&table, snapshot, (const char *)data, size);
     series_update(&table, snapshot);
     series_expire(&table, 1);

@@ -28,10 +28,12 @@ static bool in_unit(const struct cgroup_identity *cgroup)
     return strncmp(cgroup->text, "/0", 2) == 0;
 }
 
-static const struct cgroup_names *get_names(void *context, struct cgroup_identity *cgroup)
+static struct cgroup_identity *named(struct cgroup_identity *cgroup)
 {
-    static const struct cgroup_names none = {0}, unit = {"a.service", .json_size = 1};
-    return in_unit(cgroup) ? &unit : &none;
+    struct cgroup_names *names = cgroup->names = calloc(1, sizeof *names);
+    if (in_unit(cgroup))
+        *names = (struct cgroup_names){"a.service", .json_size = 1};
+    return cgroup;
 }
 
 static struct snapshot *take_snapshot(const struct world *world)
@@ -114,7 +116,7 @@ static void change(struct world *world)
         return;
     else if (choice == 0 && world->n_nodes < NODES_MAX && !has_child(world, index, true, name)) {
         size_t made = world->n_nodes++;
-        world->nodes[made] = (struct node){cgroup_identity_new(node->cgroup, made + 1, name), index};
+        world->nodes[made] = (struct node){named(cgroup_identity_new(node->cgroup, made + 1, name)), index};
     } else if (choice == 1 && node->cgroup->depth > 1 && !has_child(world, index, true, NULL))
         node->removed_ns = world->now_ns;
     else {
@@ -130,7 +132,7 @@ static void series_never_fall_and_hold_all_work_once(void **state)
         AUTO(freep) struct world *world = calloc(1, sizeof *world);
         size_t max = seed % 2 ? 8 : NODES_MAX;
         world->seed = seed;
-        world->table.options = (struct series_options){{max, max}, .names = get_names};
+        world->table.options = (struct series_options){{max, max}};
         world->nodes[world->n_nodes++].cgroup = cgroup_identity_new(NULL, 1, "");
         for (world->now_ns = 1; world->now_ns < STEPS; world->now_ns++) {
             if (world->now_ns % 50 == 1)
@@ -150,6 +152,43 @@ static void series_never_fall_and_hold_all_work_once(void **state)
     }
 }
 
+/* Event number N counts N + 1 in each round. */
+static void events_that_stay_keep_their_values(void **state)
+{
+    enum {
+        EVENTS = 6
+    };
+    uint64_t seed = 1, rounds[EVENTS] = {0}, generations[EVENTS] = {0};
+    struct cgroup_identity *root = cgroup_identity_new(NULL, 1, "");
+    AUTO(series_clear) struct series_table table = {{{1}}};
+    for (int round = 0; round < 200; round++) {
+        size_t chosen[EVENTS], n_events = 0, first = random_below(&seed, EVENTS);
+        for (size_t i = 0; i < EVENTS; i++) {
+            size_t event = (first + i) % EVENTS;
+            rounds[event] = i == 0 || random_below(&seed, 4) ? rounds[event] + 1 : 0;
+            generations[event] += rounds[event] == 1;
+            chosen[n_events] = event;
+            n_events += rounds[event] > 0;
+        }
+        AUTO(snapshot_unrefp) struct snapshot *snapshot = snapshot_new(n_events, n_events, 1);
+        snapshot->rows[0].cgroup = cgroup_identity_ref(root);
+        for (size_t i = 0; i < n_events; i++) {
+            snapshot->events[i] =
+                (struct snapshot_event){{(char)('a' + chosen[i])}, .generation = generations[chosen[i]]};
+            snapshot->rows[0].self[i] = rounds[chosen[i]] * (chosen[i] + 1);
+        }
+        snapshot_add_up(snapshot);
+        assert_int_equal(series_set_events(&table, snapshot), 0);
+        const struct series *series = series_get(&table, SERIES_CGROUP, "/");
+        for (size_t i = 0; i < 2 * n_events; i++)
+            assert_int_equal(series->values[i],
+                             snapshot->rows[0].self[i % n_events] - chosen[i % n_events] - 1);
+        assert_int_equal(series_update(&table, snapshot), 0);
+        assert_memory_equal(series->values, snapshot->rows[0].self, n_events * sizeof(uint64_t));
+    }
+    cgroup_identity_unref(root);
+}
+
 static void counts_are_exact_and_only_measured_ones_are_served(void **state)
 {
     AUTO(snapshot_unrefp) struct snapshot *snapshot = snapshot_new(3, 3, 1);
@@ -161,7 +200,7 @@ static void counts_are_exact_and_only_measured_ones_are_served(void **state)
     snapshot->rows[0].cgroup = cgroup_identity_new(NULL, 1, "");
     snapshot->rows[0].self[0] = (UINT64_C(1) << 53) + 1;
     snapshot_add_up(snapshot);
-    AUTO(series_clear) struct series_table table = {{{1}, .names = get_names}};
+    AUTO(series_clear) struct series_table table = {{{1}}};
     assert_int_equal(series_update(&table, snapshot), 0);
     AUTO(buffer_release) struct buffer out = {0};
     exposition_write(&out, &table, snapshot, &(struct exposition_options){true, true});
@@ -181,6 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(series_never_fall_and_hold_all_work_once),
+        cmocka_unit_test(events_that_stay_keep_their_values),
         cmocka_unit_test(counts_are_exact_and_only_measured_ones_are_served),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
