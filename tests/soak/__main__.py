@@ -27,9 +27,15 @@ def settle(scene, first=None):
     wait_for(lambda: status(scene)["connections"] == 1, "the clients to leave")
     # The map for further columns is made once, and stays.
     for events in ("default,alignment-faults", "default"):
-        scene.daemon.config.write_text(f"{scene.config}Events={events}\n")
+        scene.daemon.config.write_text(f"{scene.config}Events={events}\nKeepRemoved=1s\n[Metrics]\nKeepRemoved=0s\n")
         scene.daemon.ctl("reload")
+    # Removed cgroups and their series are kept for minutes, all over the heap that their crowd has left.
+    wait_for(lambda: status(scene)["removedCgroups"] == 0, "removed cgroups to be forgotten")
+    for _ in range(2):
+        scene.scrape()
     scene.audit()
+    scene.daemon.config.write_text(scene.config)
+    scene.daemon.ctl("reload")
 
     def sample():
         time.sleep(0.05)

@@ -56,6 +56,14 @@ class Scene:
     def small_query(self):
         return {"cgroups": [random.choice(self.leaves).path]}
 
+    def scrape(self):
+        if not (address := (self.daemon.call("GetStatus")["features"].get("http") or {}).get("listen")):
+            raise OSError("the status has no address")
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        opener.addheaders = [("Accept-Encoding", "gzip")]
+        with opener.open(f"http://{address}/metrics", timeout=120) as reply:
+            return gzip.decompress(reply.read()).decode().splitlines()
+
     def audit(self):
         self.auditor.check(self.daemon.call("GetCounts", events=["cpu-time", "page-faults"]))
 
@@ -86,14 +94,10 @@ def work(scene):
 
 
 def scrape(scene):
-    opener, seen = urllib.request.build_opener(urllib.request.ProxyHandler({})), {}
-    opener.addheaders = [("Accept-Encoding", "gzip")]
+    seen = {}
     for _ in scene.repeat(scene.period):
         with scene.excused_by_faults():
-            if not (address := (scene.daemon.call("GetStatus")["features"].get("http") or {}).get("listen")):
-                raise OSError("the status has no address")
-            with opener.open(f"http://{address}/metrics", timeout=120) as reply:
-                lines = gzip.decompress(reply.read()).decode().splitlines()
+            lines = scene.scrape()
             now = {series: float(value) for series, _, value in (line.rpartition(" ") for line in lines)
                    if "cpu-time" in series and "/live/" in series}
             assert now and all(value >= seen.get(series, 0) for series, value in now.items())
