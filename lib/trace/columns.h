@@ -3,15 +3,6 @@
 
 #include "lib/base/buffer.h"
 
-static inline void column_add_spaces(struct buffer *out, size_t count)
-{
-    char *room = buffer_reserve(out, count);
-    if (!room)
-        return;
-    memset(room, ' ', count);
-    out->size += count;
-}
-
 static inline void column_add_signed(struct buffer *out, int64_t value)
 {
     if (value < 0)
@@ -19,17 +10,34 @@ static inline void column_add_signed(struct buffer *out, int64_t value)
     buffer_add_decimal(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-/* Appends `value` / `scale`, with `width` columns before the point. `scale` is a power of ten. */
-static inline void column_add_fixed(struct buffer *out, uint64_t value, uint64_t scale, size_t width)
+/* Writes the last `count` digits of `value`, and returns their end. */
+static inline char *column_put_digits(char *at, uint64_t value, size_t count)
 {
-    char *at = buffer_reserve(out, width + 2 * DECIMAL_MAX);
-    if (!at)
-        return;
-    size_t digits = 1;
+    for (size_t i = count; i-- > 0; value /= 10)
+        at[i] = (char)('0' + value % 10);
+    return at + count;
+}
+
+#define COLUMN_FIXED_MAX (DECIMAL_MAX + 8)
+
+/* Writes `value` / `scale`, with `width` columns before the point. `scale` is a power of ten, and both are
+ * small. */
+static inline char *column_put_fixed(char *at, uint64_t value, uint64_t scale, size_t width)
+{
+    size_t digits = 1, places = 0;
     for (uint64_t rest = value / scale; rest >= 10; rest /= 10)
         digits++;
+    for (uint64_t rest = scale; rest > 1; rest /= 10)
+        places++;
     memset(at, ' ', width);
-    char *point = decimal_write(at + (digits < width ? width - digits : 0), value / scale);
-    out->size += (size_t)(decimal_write(point, scale + value % scale) - at);
-    *point = '.';
+    at = column_put_digits(at + (digits < width ? width - digits : 0), value / scale, digits);
+    *at++ = '.';
+    return column_put_digits(at, value % scale, places);
+}
+
+static inline void column_add_fixed(struct buffer *out, uint64_t value, uint64_t scale, size_t width)
+{
+    char *at = buffer_reserve(out, COLUMN_FIXED_MAX);
+    if (at)
+        out->size += (size_t)(column_put_fixed(at, value, scale, width) - at);
 }

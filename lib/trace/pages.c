@@ -1,17 +1,15 @@
 #include "lib/trace/pages.h"
 
 #include <fcntl.h>
-#include <kbuffer.h>
 #include <string.h>
 
 #include "lib/base/basics.h"
+#include "lib/trace/page.h"
 
 struct cpu {
     int number, fd, stats_fd;
     char *page;
-    struct kbuffer *cursor;
-    const char *head; /* its earliest record, or NULL */
-    unsigned long long time_ns;
+    struct page_cursor head; /* at its earliest record, if it has one */
     bool follows_loss;
     uint64_t lost;
 };
@@ -39,8 +37,7 @@ static int open_cpu(struct cpu *cpu, int folder, size_t page_size)
     if (cpu->stats_fd < 0)
         return negative_errno();
     cpu->page = calloc(1, page_size);
-    cpu->cursor = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
-    return cpu->page && cpu->cursor ? 0 : -ENOMEM;
+    return cpu->page ? 0 : -ENOMEM;
 }
 
 DEFINE_CLEANUP(struct pages *, pages_close)
@@ -69,15 +66,13 @@ void pages_close(struct pages *pages)
         closep(&pages->cpus[i].fd);
         closep(&pages->cpus[i].stats_fd);
         free(pages->cpus[i].page);
-        if (pages->cpus[i].cursor)
-            kbuffer_free(pages->cpus[i].cursor);
     }
     free(pages);
 }
 
 static void load(struct pages *pages, struct cpu *cpu)
 {
-    while (!cpu->head) {
+    while (!cpu->head.record) {
         ssize_t size = TEMP_FAILURE_RETRY(read(cpu->fd, cpu->page, pages->page_size));
         /* The file has no end: 0 says that a record came in just after the kernel had looked for one. */
         if (size == 0 || (size < 0 && errno == EAGAIN))
@@ -86,19 +81,18 @@ static void load(struct pages *pages, struct cpu *cpu)
             pages->error = negative_errno();
             return;
         }
-        kbuffer_load_subbuffer(cpu->cursor, cpu->page);
-        cpu->follows_loss |= kbuffer_missed_events(cpu->cursor) != 0;
-        cpu->head = kbuffer_read_event(cpu->cursor, &cpu->time_ns);
+        cpu->follows_loss |= page_begin(&cpu->head, cpu->page, (size_t)size);
     }
 }
 
-static void advance(struct pages *pages)
+static inline void advance(struct pages *pages)
 {
     if (!pages->taken)
         return;
     pages->taken = false;
-    pages->current->head = kbuffer_next_event(pages->current->cursor, &pages->current->time_ns);
-    load(pages, pages->current);
+    page_advance(&pages->current->head);
+    if (!pages->current->head.record)
+        load(pages, pages->current);
 }
 
 /* A page says that records were dropped before it, but how many only if it has room to spare. */
@@ -125,7 +119,7 @@ int pages_begin_round(struct pages *pages, uint64_t now_ns)
     int busy = 0;
     for (struct cpu *cpu = pages->cpus; cpu < pages->cpus + pages->n_cpus; cpu++) {
         load(pages, cpu);
-        busy += cpu->head != NULL;
+        busy += cpu->head.record != NULL;
     }
     return busy ?: pages->error;
 }
@@ -135,11 +129,11 @@ static struct cpu *choose(struct pages *pages)
     struct cpu *first = NULL;
     uint64_t until_ns = pages->horizon_ns;
     for (struct cpu *cpu = pages->cpus; cpu < pages->cpus + pages->n_cpus; cpu++) {
-        if (!cpu->head || cpu->time_ns > until_ns)
+        if (!cpu->head.record || cpu->head.time_ns > until_ns)
             continue;
         if (first)
-            until_ns = MAX(first->time_ns, cpu->time_ns);
-        if (!first || cpu->time_ns < first->time_ns)
+            until_ns = MAX(first->head.time_ns, cpu->head.time_ns);
+        if (!first || cpu->head.time_ns < first->head.time_ns)
             first = cpu;
     }
     pages->current_until_ns = until_ns;
@@ -148,20 +142,20 @@ static struct cpu *choose(struct pages *pages)
 
 static struct record head_of(const struct cpu *cpu)
 {
-    return (struct record){cpu->head, (size_t)kbuffer_event_size(cpu->cursor), cpu->time_ns, 0, cpu->number};
+    return (struct record){cpu->head.record, cpu->head.size, cpu->head.time_ns, 0, cpu->number};
 }
 
 int pages_next(struct pages *pages, struct record *record)
 {
     advance(pages);
     struct cpu *cpu = pages->current;
-    if (!cpu || !cpu->head || cpu->time_ns > pages->current_until_ns)
+    if (!cpu || !cpu->head.record || cpu->head.time_ns > pages->current_until_ns)
         cpu = choose(pages);
     if (!cpu)
         return pages->error;
     if (cpu->follows_loss) {
         cpu->follows_loss = false;
-        *record = (struct record){.time_ns = cpu->time_ns, .lost = count_lost(cpu), .cpu = cpu->number};
+        *record = (struct record){.time_ns = cpu->head.time_ns, .lost = count_lost(cpu), .cpu = cpu->number};
         return 1;
     }
     *record = head_of(cpu);
@@ -172,7 +166,7 @@ int pages_next(struct pages *pages, struct record *record)
 bool pages_peek(struct pages *pages, struct record *record)
 {
     advance(pages);
-    if (!pages->current->head || pages->current->follows_loss)
+    if (!pages->current->head.record || pages->current->follows_loss)
         return false;
     *record = head_of(pages->current);
     return true;

@@ -10,6 +10,8 @@
 
 #define FUNCTION_CACHE_BITS 14
 #define DEPTH_MAX 1024
+#define USUAL_OPENING_SIZE 48 /* copies of a constant size need no call */
+#define USUAL_INDENT 32
 
 struct function {
     uint64_t address;
@@ -17,7 +19,18 @@ struct function {
     uint32_t name_size, marks;
 };
 
+/* How the last line of text began, up to the fraction of its second. The next most often begins alike. */
+struct opening {
+    struct thread *thread; /* NULL for none */
+    int32_t tid;
+    int cpu;
+    uint64_t second;
+    size_t size; /* 0 if the text is yet to be made */
+    char text[sizeof((struct thread *)0)->label + DECIMAL_MAX + COLUMN_FIXED_MAX];
+};
+
 struct printer {
+    struct opening opening;
     struct printer_options options;
     struct graph_filter filter;
     struct threads threads;
@@ -114,15 +127,32 @@ static inline bool take_apart(const struct printer *printer, struct item *item)
     return item->layout;
 }
 
-static void begin_text(const struct item *item, struct buffer *out)
+static void make_opening(struct opening *opening, uint64_t second)
 {
-    unsigned cpu = (unsigned)item->record.cpu;
-    buffer_add(out, item->thread->label, item->thread->label_size);
-    buffer_add(out, "00", (cpu < 10) + (cpu < 100));
-    buffer_add_decimal(out, cpu);
-    buffer_add_text(out, "] ");
-    column_add_fixed(out, item->record.time_ns / NS_PER_US, 1000000, 5);
-    buffer_add_text(out, ": ");
+    char *at = mempcpy(opening->text, opening->thread->label, opening->thread->label_size);
+    at = opening->cpu < 1000 ? column_put_digits(at, (uint64_t)opening->cpu, 3)
+                             : decimal_write(at, (uint64_t)opening->cpu);
+    opening->size = (size_t)(column_put_fixed(mempcpy(at, "] ", 2), second, 1, 5) - opening->text);
+    opening->second = second;
+}
+
+/* Returns the end of what it wrote, with room for `more` bytes after it; or NULL. */
+static inline char *begin_text(struct printer *printer, const struct item *item, size_t more,
+                               struct buffer *out)
+{
+    struct opening *opening = &printer->opening;
+    if (opening->size == 0 || opening->second != item->record.time_ns / NS_PER_S)
+        make_opening(opening, item->record.time_ns / NS_PER_S);
+    char *at = buffer_reserve(out, sizeof opening->text + sizeof "000000: " + more);
+    if (!at)
+        return NULL;
+    memcpy(at, opening->text, USUAL_OPENING_SIZE);
+    if (opening->size > USUAL_OPENING_SIZE)
+        memcpy(at, opening->text, opening->size);
+    at = mempcpy(column_put_digits(at + opening->size, item->record.time_ns % NS_PER_S / NS_PER_US, 6), ": ",
+                 2);
+    out->size = (size_t)(at - out->data);
+    return at;
 }
 
 static void begin_json(const struct item *item, const char *type, struct buffer *out)
@@ -146,7 +176,7 @@ static void print_function(struct printer *printer, const struct item *item, str
         add_function(printer, key64(item, 1), out);
         buffer_add_text(out, "\"}\n");
     } else {
-        begin_text(item, out);
+        begin_text(printer, item, 0, out);
         add_function(printer, key64(item, 0), out);
         buffer_add_text(out, " <-");
         add_function(printer, key64(item, 1), out);
@@ -160,7 +190,7 @@ static void print_tracepoint(struct printer *printer, const struct item *item, s
     if (json)
         begin_json(item, "tracepoint", out);
     else
-        begin_text(item, out);
+        begin_text(printer, item, 0, out);
     buffer_add_text(out, item->layout->name);
     buffer_add_text(out, json ? "\",\"fields\":{" : ":");
     fields_print(out, item->layout, item->record.data, item->record.size, printer->options.symbols, json);
@@ -188,22 +218,22 @@ static void print_step(struct printer *printer, const struct item *item, enum st
         buffer_add_text(out, "}\n");
         return;
     }
-    begin_text(item, out);
-    if (step == STEP_ENTRY) {
-        buffer_add_text(out, "              |");
-    } else {
-        column_add_fixed(out, duration_ns, NS_PER_US, 6);
-        buffer_add_text(out, " us |");
-    }
-    column_add_spaces(out, 2 * (size_t)depth + 2);
-    if (step == STEP_EXIT)
-        buffer_add_text(out, "} /* ");
+    size_t indent = 2 * (size_t)depth + 2;
+    char *at = begin_text(printer, item, COLUMN_FIXED_MAX + sizeof " us |} /* " + indent + USUAL_INDENT, out);
+    if (!at)
+        return;
+    at = step == STEP_ENTRY ? mempcpy(at, "              |", 15)
+                            : mempcpy(column_put_fixed(at, duration_ns, NS_PER_US, 6), " us |", 5);
+    memset(at, ' ', USUAL_INDENT);
+    if (indent > USUAL_INDENT)
+        memset(at, ' ', indent);
+    at = step == STEP_EXIT ? mempcpy(at + indent, "} /* ", 5) : at + indent;
+    out->size = (size_t)(at - out->data);
     add_function(printer, address, out);
-    buffer_add(out,
-               step == STEP_ENTRY  ? "() {\n"
-               : step == STEP_EXIT ? " */\n"
-                                   : "();\n",
-               4 + (step == STEP_ENTRY));
+    if (step == STEP_ENTRY)
+        buffer_add_text(out, "() {\n");
+    else
+        buffer_add(out, step == STEP_EXIT ? " */\n" : "();\n", 4);
 }
 
 static uint64_t duration_of(const struct item *exit)
@@ -256,6 +286,7 @@ static void note_name(struct printer *printer, const struct item *item)
 {
     const char *comm = item->record.data + item->layout->keys[0]->offset;
     int32_t tid = item->layout->keys[1] ? key32(item, 1) : item->header.tid;
+    printer->opening.thread = NULL;
     struct thread *thread = threads_find(&printer->threads, tid, item->record.cpu, comm);
     if (!thread)
         return;
@@ -264,6 +295,18 @@ static void note_name(struct printer *printer, const struct item *item)
         thread->position = (struct graph_position){0};
     else
         printer->options.from_exec = false;
+}
+
+static inline struct thread *find_thread(struct printer *printer, int32_t tid, int cpu)
+{
+    struct opening *opening = &printer->opening;
+    if (!opening->thread || opening->tid != tid || opening->cpu != cpu) {
+        opening->thread = threads_find(&printer->threads, tid, cpu, NULL);
+        opening->tid = tid;
+        opening->cpu = cpu;
+        opening->size = 0;
+    }
+    return opening->thread;
 }
 
 void printer_add(struct printer *printer, const struct record *record, struct pages *pages,
@@ -280,7 +323,7 @@ void printer_add(struct printer *printer, const struct record *record, struct pa
         note_name(printer, &item);
     if (!item.layout->shown || printer->options.from_exec)
         return;
-    item.thread = threads_find(&printer->threads, item.header.tid, record->cpu, NULL);
+    item.thread = find_thread(printer, item.header.tid, record->cpu);
     if (!item.thread)
         out->failed = true;
     else if (kind == RECORD_FUNCTION)

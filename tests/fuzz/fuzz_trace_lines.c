@@ -9,6 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/trace/lines.h"
+#include "lib/trace/page.h"
 #include "lib/trace/printer.h"
 #include "lib/trace/syscall_print.h"
 #include "tests/fuzz/fuzzer.h"
@@ -118,6 +119,13 @@ static void parse_enumerators(const char *data, size_t size)
     free(names.items);
 }
 
+static void walk_page(const char *data, size_t size)
+{
+    struct page_cursor cursor;
+    for (page_begin(&cursor, data, size); cursor.record; page_advance(&cursor))
+        assert(cursor.record > data && cursor.size <= (size_t)(data + size - cursor.record));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
@@ -130,6 +138,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         print_records(rest, size - 1, choice);
     else if (data[0] % 4 == 2)
         print_call(rest, size - 1, choice);
+    else if (choice % 2)
+        walk_page(rest, size - 1);
     else
         parse_enumerators(rest, size - 1);
     return 0;

@@ -1,9 +1,11 @@
 /* The reader of the CPUs' buffers, on files that hold pages in the kernel's format. */
 
+#include <kbuffer.h>
 #include <sys/stat.h>
 
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
+#include "lib/trace/page.h"
 #include "lib/trace/pages.h"
 #include "tests/unit/unit.h"
 
@@ -77,10 +79,51 @@ static void test_all_records_come_in_order_and_an_empty_read_is_not_the_end(void
     }
 }
 
+/* Returns the number of words. */
+static size_t add_entry(uint32_t *words, uint64_t *seed)
+{
+    static const uint32_t types[] = {1, 7, 28, PAGE_LONG_RECORD, PAGE_PADDING, PAGE_LONG_DELTA, PAGE_TIME};
+    uint32_t type = types[random_below(seed, ARRAY_SIZE(types))], more = 1 + (uint32_t)random_below(seed, 40);
+    words[0] = (uint32_t)(1 + random_below(seed, 1 << 26)) << PAGE_TYPE_BITS | type;
+    words[1] = more * sizeof *words;
+    return type >= PAGE_LONG_DELTA ? 2 : 1 + (type == PAGE_LONG_RECORD || type == PAGE_PADDING ? more : type);
+}
+
+static void test_a_page_is_walked_as_libtraceevent_does(void **state)
+{
+    struct kbuffer *oracle = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
+    for (uint64_t round = 0; round < 200; round++) {
+        uint64_t seed = round;
+        struct {
+            struct page_header header;
+            uint32_t words[1020];
+        } page = {{round}};
+        size_t used = 0;
+        while (used < 4 * round)
+            used += add_entry(page.words + used, &seed);
+        page.header.commit = used * sizeof *page.words | (round % 2 ? PAGE_FOLLOWS_LOSS : 0);
+
+        struct page_cursor cursor;
+        unsigned long long time_ns;
+        kbuffer_load_subbuffer(oracle, &page);
+        assert_int_equal(page_begin(&cursor, (char *)&page, sizeof page), round % 2);
+        for (void *record = kbuffer_read_event(oracle, &time_ns); record;
+             record = kbuffer_next_event(oracle, &time_ns)) {
+            assert_ptr_equal(cursor.record, record);
+            assert_int_equal(cursor.size, kbuffer_event_size(oracle));
+            assert_int_equal(cursor.time_ns, time_ns);
+            page_advance(&cursor);
+        }
+        assert_null(cursor.record);
+    }
+    kbuffer_free(oracle);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_all_records_come_in_order_and_an_empty_read_is_not_the_end),
+        cmocka_unit_test(test_a_page_is_walked_as_libtraceevent_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
