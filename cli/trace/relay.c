@@ -144,6 +144,9 @@ static void warn_of_loss(struct json_object *result)
                  lost);
     if (tasks)
         complain("%" PRIu64 " children were not followed, because there were too many at once", tasks);
+    if (member_uint64(result, "lateTasks"))
+        complain("threads that joined the cgroup may lack their first moments there: %" PRIu64 " joined",
+                 member_uint64(result, "lateTasks"));
 }
 
 static int relay_to(struct relay_request *request, int output, bool own_file)

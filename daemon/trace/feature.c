@@ -21,7 +21,7 @@ static const char description[] =
     "  exceptFunctions: ?[]string, graphFunctions: ?[]string, exceptGraphFunctions: ?[]string,\n"
     "  tracepoints: ?[]string, maxDepth: ?int, thresholdNs: ?int, withoutInterrupts: ?bool,\n"
     "  latencyUnitNs: ?int)\n"
-    "  -> (" JOB_REPLY_FIELDS ", lost: ?int, latency: ?Latency)\n"
+    "  -> (" JOB_REPLY_FIELDS ", lost: ?int, lateTasks: ?int, latency: ?Latency)\n"
     "method ListFunctions(globs: ?[]string) -> (functions: []string)\n";
 
 static const struct method methods[] = {

@@ -6,6 +6,7 @@
 
 #include "daemon/trace/members.h"
 #include "daemon/trace/methods.h"
+#include "daemon/trace/moves.h"
 #include "daemon/trace/selection.h"
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
@@ -40,6 +41,9 @@ struct functions {
 
     struct instance *instance;
     struct members *members;
+    struct moves *moves; /* NULL unless the target is cgroups */
+    struct leavers leavers;
+    uint64_t refreshed_from_ns, late_tasks;
     struct pages *pages;
     struct layouts layouts;
     struct symtab symbols;
@@ -182,6 +186,19 @@ static int open_reader(struct functions *functions, struct reason *reason)
     return functions->setup.source_fd < 0 ? instance_explain(negative_errno(), "trace_pipe", reason) : 0;
 }
 
+static int watch_moves(struct functions *functions, struct reason *reason)
+{
+    struct session_setup *setup = &functions->setup;
+    if (setup->target->n_cgroups == 0)
+        return 0;
+    int error = moves_new(setup->target, setup->hierarchy_id, &functions->leavers, &functions->moves);
+    if (error)
+        return reason_set(reason, error, "cannot watch tasks move between cgroups: %m");
+    setup->refresh_fd = moves_fd(functions->moves);
+    functions->options.leavers = &functions->leavers;
+    return 0;
+}
+
 static int functions_open(void *context, struct reason *reason)
 {
     struct functions *functions = context;
@@ -189,7 +206,8 @@ static int functions_open(void *context, struct reason *reason)
     if (!error)
         error = check_options(functions, reason) ?: set_up_buffers(functions, reason);
     if (!error)
-        error = members_new(functions->instance, &functions->setup, &functions->members, reason);
+        error = watch_moves(functions, reason)
+                    ?: members_new(functions->instance, &functions->setup, &functions->members, reason);
     if (!error)
         error = read_symbols(functions, reason) ?: select_records(functions, reason);
     return error ?: open_reader(functions, reason);
@@ -200,9 +218,27 @@ static int functions_enable(void *context, bool enabled, struct reason *reason)
     return instance_write(((struct functions *)context)->instance, "tracing_on", enabled ? "1" : "0", reason);
 }
 
+static int count_late_tasks(struct functions *functions, struct reason *reason)
+{
+    AUTO(tids_release) struct tids entered = {0};
+    if (moves_take(functions->moves, &entered) < 0)
+        return reason_set(reason, -ENOMEM, "%m");
+    return members_count_untraced(functions->members, &entered, &functions->late_tasks, reason);
+}
+
 static int functions_refresh(void *context, struct reason *reason)
 {
-    return members_refresh(((struct functions *)context)->members, reason);
+    struct functions *functions = context;
+    functions->refreshed_from_ns = clock_ns(CLOCK_MONOTONIC);
+    return count_late_tasks(functions, reason) ?: members_refresh(functions->members, reason);
+}
+
+static void functions_refreshed(void *context)
+{
+    struct functions *functions = context;
+    struct leaver_note settled = {LEAVER_SETTLED, 0, clock_ns(CLOCK_MONOTONIC), functions->refreshed_from_ns};
+    if (moves_tell_leavers(functions->moves) == 0)
+        leavers_add(&functions->leavers, &settled);
 }
 
 static int functions_fill(void *context, struct buffer *out)
@@ -211,6 +247,8 @@ static int functions_fill(void *context, struct buffer *out)
     int result = pages_begin_round(functions->pages, clock_ns(CLOCK_MONOTONIC));
     if (result == 0)
         return STREAM_EMPTY;
+    if (functions->moves && moves_tell_leavers(functions->moves) < 0)
+        return -ENOMEM;
     struct record record;
     for (unsigned count = 0; result > 0 && (result = pages_next(functions->pages, &record)) > 0;) {
         functions->lost += record.lost;
@@ -229,7 +267,10 @@ static void functions_close(void *context)
     if (functions->instance)
         closep(&functions->setup.source_fd);
     pages_close(TAKE(functions->pages));
-    members_free(TAKE(functions->members));
+    if (functions->moves && functions->members)
+        count_late_tasks(functions, NULL);
+    moves_free(TAKE(functions->moves));
+    free(TAKE(functions->members));
     instance_free(TAKE(functions->instance));
 }
 
@@ -258,6 +299,7 @@ static void functions_report(void *context, struct json_object *reply)
 {
     struct functions *functions = context;
     session_put(reply, "lost", functions->lost);
+    session_put(reply, "lateTasks", functions->late_tasks);
     if (functions->options.latency)
         json_object_object_add(reply, "latency", latency_to_json(&functions->latency));
 }
@@ -268,6 +310,7 @@ static void functions_free(void *context)
     if (!functions)
         return;
     printer_free(functions->printer);
+    leavers_release(&functions->leavers);
     symtab_release(&functions->symbols);
     layouts_release(&functions->layouts);
     for (size_t i = 0; i < LIST_COUNT; i++)
@@ -305,6 +348,7 @@ void functions_run(struct call *call, struct json_object *parameters, void *daem
         .open = functions_open,
         .enable = functions_enable,
         .refresh = functions_refresh,
+        .refreshed = functions_refreshed,
         .close = functions_close,
         .fill = functions_fill,
         .report = functions_report,

@@ -6,24 +6,18 @@
 
 #include "daemon/trace/members.h"
 
-#include <bpf/libbpf.h>
-
 #include "daemon/trace/follow.h"
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
 #include "lib/trace/tids.h"
 
-#include "bpf/moves.skel.h"
-
-/* A thread that is added may have forked just before. */
+/* A thread that is added or excepted may have forked just before. */
 #define ROUNDS_MAX 8
 
 struct members {
     struct instance *instance;
     const struct session_setup *setup;
     bool has_functions;
-    struct moves_bpf *bpf;
-    struct ring_buffer *ring;
 };
 
 struct list {
@@ -85,7 +79,8 @@ static int find_own(const struct session_setup *setup, struct tids *tids, struct
     return error ? reason_set(reason, error, "cannot list perfd's threads: %m") : 0;
 }
 
-/* `before` was read ahead of `wanted`, so a thread that is only in the first has left, or ended. */
+/* `before` was read ahead of `wanted`, so a thread that is only in the first has left, or ended. It is
+ * left with the new exceptions. */
 static int update_exceptions(struct members *members, struct tids *before, struct tids *wanted,
                              struct reason *reason)
 {
@@ -108,7 +103,7 @@ static int update_exceptions(struct members *members, struct tids *before, struc
     return write_list(members, &excepted_list, before, some_returned, reason);
 }
 
-/* Returns whether any were added. */
+/* Returns whether any were added or excepted. */
 static int update_once(struct members *members, struct reason *reason)
 {
     AUTO(tids_release) struct tids before = {0}, wanted = {0}, after = {0}, missing = {0};
@@ -120,38 +115,27 @@ static int update_once(struct members *members, struct reason *reason)
         return reason_set(reason, -ENOMEM, "%m");
     tids_subtract(&missing, &after);
     error = write_list(members, &traced_list, &missing, false, reason);
-    if (!error && members->bpf)
-        error = update_exceptions(members, &before, &wanted, reason);
-    return error ?: missing.count > 0;
+    if (error || members->setup->target->n_cgroups == 0)
+        return error ?: missing.count > 0;
+    return update_exceptions(members, &before, &wanted, reason) ?: missing.count + before.count > 0;
 }
 
 int members_refresh(struct members *members, struct reason *reason)
 {
-    if (members->ring)
-        ring_buffer__consume(members->ring);
     int result = 1;
     for (unsigned round = 0; round < ROUNDS_MAX && result > 0; round++)
         result = update_once(members, reason);
     return MIN(result, 0);
 }
 
-static int ignore_record(void *context, void *data, size_t size)
+int members_count_untraced(struct members *members, struct tids *tids, uint64_t *count, struct reason *reason)
 {
-    return 0;
-}
-
-static int watch_moves(struct members *members, struct session_setup *setup)
-{
-    members->bpf = moves_bpf__open();
-    if (!members->bpf)
-        return negative_errno();
-    members->bpf->rodata->hierarchy_id = setup->hierarchy_id;
-    int error = moves_bpf__load(members->bpf) ?: moves_bpf__attach(members->bpf);
-    if (error)
-        return error;
-    setup->refresh_fd = bpf_map__fd(members->bpf->maps.moves);
-    members->ring = ring_buffer__new(setup->refresh_fd, ignore_record, NULL, NULL);
-    return members->ring ? 0 : negative_errno();
+    AUTO(tids_release) struct tids traced = {0}, excepted = {0};
+    int error = tids->count == 0 ? 0 : read_list(members, &traced_list, &traced, reason) ?: read_list(members, &excepted_list, &excepted, reason);
+    tids_subtract(&traced, &excepted);
+    tids_subtract(tids, &traced);
+    *count += error ? 0 : tids->count;
+    return error;
 }
 
 static int fill_lists(struct members *members, struct reason *reason)
@@ -170,29 +154,15 @@ static int fill_lists(struct members *members, struct reason *reason)
                ?: members_refresh(members, reason);
 }
 
-DEFINE_CLEANUP(struct members *, members_free)
-
-int members_new(struct instance *instance, struct session_setup *setup, struct members **result,
+int members_new(struct instance *instance, const struct session_setup *setup, struct members **result,
                 struct reason *reason)
 {
-    AUTO(members_freep) struct members *members = malloc(sizeof *members);
+    AUTO(freep) struct members *members = malloc(sizeof *members);
     if (!members)
         return reason_set(reason, -ENOMEM, "%m");
     *members = (struct members){instance, setup, strcmp(instance_tracer(instance), "nop") != 0};
-    int error = setup->target->n_cgroups ? watch_moves(members, setup) : 0;
-    if (error)
-        return reason_set(reason, error, "cannot watch tasks move between cgroups: %m");
-    error = follow_check_namespace(reason) ?: fill_lists(members, reason);
+    int error = follow_check_namespace(reason) ?: fill_lists(members, reason);
     if (!error)
         *result = TAKE(members);
     return error;
-}
-
-void members_free(struct members *members)
-{
-    if (!members)
-        return;
-    ring_buffer__free(members->ring);
-    moves_bpf__destroy(members->bpf);
-    free(members);
 }

@@ -6,11 +6,16 @@
 
 #include "daemon/trace/instance.h"
 #include "daemon/trace/session.h"
+#include "lib/trace/tids.h"
 
+/* Freed with free(). */
 struct members;
 
-/* Fills the lists, and sets setup->refresh_fd for a target of cgroups. */
-int members_new(struct instance *instance, struct session_setup *setup, struct members **result,
+/* Fills the lists. */
+int members_new(struct instance *instance, const struct session_setup *setup, struct members **result,
                 struct reason *reason);
 int members_refresh(struct members *members, struct reason *reason);
-void members_free(struct members *members);
+
+/* Keeps those of `tids` that the lists leave out, and adds their number to `*count`. */
+int members_count_untraced(struct members *members, struct tids *tids, uint64_t *count,
+                           struct reason *reason);

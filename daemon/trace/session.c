@@ -85,6 +85,7 @@ static void task_done(void *context)
         job_command_done(session->job);
     } else if (session->task == TASK_REFRESH) {
         session->refresh_due = false;
+        session->tracer->refreshed(session->setup);
         if (session->refresh)
             fdset_set_paused(session->refresh, false);
     } else {

@@ -34,6 +34,7 @@ struct tracer {
     void (*close)(void *context);
 
     int (*fill)(void *context, struct buffer *out);
+    void (*refreshed)(void *context); /* on the loop, after each `refresh` */
     /* After `close`, adds to the last reply. */
     void (*report)(void *context, struct json_object *reply);
     void (*free)(void *context);

@@ -286,6 +286,8 @@ static void note_name(struct printer *printer, const struct item *item)
 {
     const char *comm = item->record.data + item->layout->keys[0]->offset;
     int32_t tid = item->layout->keys[1] ? key32(item, 1) : item->header.tid;
+    if (printer->options.leavers && item->layout->kind == RECORD_NEW_TASK)
+        leavers_fork(printer->options.leavers, item->header.tid, tid, item->record.time_ns);
     printer->opening.thread = NULL;
     struct thread *thread = threads_find(&printer->threads, tid, item->record.cpu, comm);
     if (!thread)
@@ -321,7 +323,9 @@ void printer_add(struct printer *printer, const struct record *record, struct pa
     enum record_kind kind = item.layout->kind;
     if (kind == RECORD_NEW_TASK || kind == RECORD_RENAME)
         note_name(printer, &item);
-    if (!item.layout->shown || printer->options.from_exec)
+    struct leavers *leavers = printer->options.leavers;
+    if (!item.layout->shown || printer->options.from_exec ||
+        (leavers && leavers_hide(leavers, item.header.tid, record->time_ns)))
         return;
     item.thread = find_thread(printer, item.header.tid, record->cpu);
     if (!item.thread)

@@ -5,6 +5,7 @@
 #include "lib/symbols/symtab.h"
 #include "lib/trace/latency.h"
 #include "lib/trace/layouts.h"
+#include "lib/trace/leavers.h"
 #include "lib/trace/pages.h"
 
 struct printer;
@@ -21,6 +22,7 @@ struct printer_options {
     uint64_t threshold_ns; /* if set, only the ends of calls that took this long are shown */
     bool without_interrupts;
     struct latency *latency; /* takes the calls' durations, instead of the output */
+    struct leavers *leavers; /* or NULL */
 };
 
 int printer_new(const struct printer_options *options, struct printer **result);

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -67,6 +68,25 @@ def test_a_cgroup_is_followed_as_tasks_join_fork_and_leave(daemon, tree):
             inside.add(mover.pid)
             wait_for(lambda: traced_of(5) >= 5, "the task to be traced again")
         job.stop()
+
+
+def test_a_task_that_leaves_is_hidden_at_once_and_one_that_joins_is_reported(start_daemon, tree):
+    """While the daemon is stopped, the kernel's lists stay wrong."""
+    daemon, inside, outside = start_daemon(), tree.child("in"), tree.child("out")
+    shell = inside.spawn("sh", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    with Server(inside) as mover, Server(outside) as joiner, \
+            Job(daemon, "ftrace", "-e", GETPPID, "--cgroup", inside.path) as job:
+        daemon.process.send_signal(signal.SIGSTOP)
+        for cgroup, calls in (inside, 1), (outside, 20), (inside.child("below"), 300), (outside, 4000):
+            cgroup.add(mover.pid)
+            mover.call(calls)
+        outside.add(shell.pid)
+        shell.communicate(f"{SYSCALLS} mix; {SYSCALLS} loop 5".encode())
+        inside.add(joiner.pid)
+        daemon.process.send_signal(signal.SIGCONT)
+        job.wait_until_traced(joiner)
+        assert ": 1 joined" in job.stop()
+        assert [record["tid"] for record in job.records() if record["tid"] != joiner.pid] == [mover.pid] * 301
 
 
 def test_children_in_a_cgroup_are_traced_from_birth(daemon, tree):
