@@ -6,6 +6,7 @@
 /* argv[0] is "perfctl NAME". Each returns the exit status. */
 int command_status(int argc, char **argv);
 int command_counts(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_context(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_pause(int argc, char **argv);

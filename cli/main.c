@@ -6,7 +6,6 @@
 #include "cli/usage.h"
 #include "lib/base/basics.h"
 #include "lib/base/buffer.h"
-#include "lib/base/libexec.h"
 
 struct command {
     const char *name;
@@ -17,7 +16,7 @@ struct command {
 static const struct command commands[] = {
     {"counts", command_counts, "Show totals per cgroup"},
     {"top", NULL, "Watch cgroups live"},
-    {"report", NULL, "Show usage over a period, on this host or across the fleet"},
+    {"report", command_report, "Show usage over a period, on this host or across the fleet"},
     {"context", command_context, "Show throttling, memory, I/O and pressure per cgroup"},
     {"status", command_status, "Show the daemon's health and its own cost"},
     {"list", command_list, "List the events that this host has"},
@@ -39,15 +38,7 @@ static int run(const struct command *command, int argc, char **argv)
     char name[32];
     snprintf(name, sizeof name, "perfctl %s", command->name);
     argv[0] = name;
-    if (command->run)
-        return command->run(argc, argv);
-
-    char program[32];
-    snprintf(program, sizeof program, "perfctl-%s", command->name);
-    AUTO(freep) char *path = libexec_path(program);
-    if (path)
-        execv(path, argv);
-    return complain("cannot run %s: %m", path ?: program);
+    return command->run ? command->run(argc, argv) : run_libexec(command->name, argv);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)

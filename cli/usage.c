@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/libexec.h"
 #include "lib/base/text.h"
 
 #define OPTION_SOCKET 0x7000
@@ -55,4 +56,14 @@ int complain(const char *format, ...)
     text_add_printable(&line, message, strlen(message));
     fprintf(stderr, "perfctl: %s\n", buffer_string(&line));
     return EXIT_FAILURE;
+}
+
+int run_libexec(const char *command, char **argv)
+{
+    char program[32];
+    snprintf(program, sizeof program, "perfctl-%s", command);
+    AUTO(freep) char *path = libexec_path(program);
+    if (path)
+        execv(path, argv);
+    return complain("cannot run %s: %m", path ?: program);
 }

@@ -11,3 +11,6 @@ void usage_parse(const struct argp *argp, int argc, char **argv, void *input);
 
 /* Prints "perfctl: MESSAGE", made safe for a terminal. Returns EXIT_FAILURE. */
 int complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Becomes libexec/perfctl-COMMAND, or complains. */
+int run_libexec(const char *command, char **argv);

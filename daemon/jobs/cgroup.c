@@ -1,13 +1,10 @@
 #include "daemon/jobs/cgroup.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "lib/base/basics.h"
-
-DEFINE_CLEANUP(FTS *, fts_close)
 
 /* cgroupfs has no symbolic links, so only ".." could lead out of it. */
 static int open_path(const char *mount, const char *path)
@@ -27,57 +24,44 @@ static bool is_unit(const char *folder, const char *name)
     return strncmp(folder, name, size) == 0 && (!folder[size] || strcmp(folder + size, ".service") == 0);
 }
 
-/* The path of the shallowest match, so that the host's unit wins over one of the same name in a container. */
-static int find_unit(const char *mount, const char *name, char **path, struct reason *reason)
+/* The shallowest match, so that the host's unit wins over one of the same name in a container. */
+static int open_unit(const char *mount, const struct snapshot *snapshot, const char *name,
+                     struct reason *reason)
 {
-    AUTO(fts_closep)
-    FTS *walk =
-        fts_open((char *[]){(char *)mount, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-    if (!walk)
-        return reason_set(reason, negative_errno(), "cannot read %s: %m", mount);
-    AUTO(freep) char *found = NULL;
-    int depth = INT_MAX, r = reason_set(reason, -ENOENT, "there is no cgroup or unit \"%s\"", name);
-    for (FTSENT *entry; (entry = fts_read(walk));) {
-        if (entry->fts_info != FTS_D || entry->fts_level == 0 || entry->fts_level > depth ||
-            !is_unit(entry->fts_name, name))
+    const struct cgroup_identity *found = NULL, *rival = NULL;
+    for (const struct snapshot_row *row = snapshot->rows; row < snapshot->rows + snapshot->n_rows; row++) {
+        const struct cgroup_identity *cgroup = row->cgroup;
+        if (row->removed_ns || (found && cgroup->depth > found->depth) ||
+            !is_unit(strrchr(cgroup->path, '/') + 1, name))
             continue;
-        const char *candidate = entry->fts_path + strlen(mount);
-        if (entry->fts_level == depth) {
-            r = reason_set(reason, -ENOTUNIQ, "\"%s\" could be %s or %s: give its path", name, found,
-                           candidate);
-            continue;
-        }
-        free(found);
-        found = strdup(candidate);
-        if (!found)
-            return reason_set(reason, -ENOMEM, "%m");
-        depth = entry->fts_level;
-        r = 0;
+        rival = found && cgroup->depth == found->depth ? found : NULL;
+        found = cgroup;
     }
-    if (r == 0)
-        *path = TAKE(found);
-    return r;
+    if (rival)
+        return reason_set(reason, -ENOTUNIQ, "\"%s\" could be %s or %s: give its path", name, rival->path,
+                          found->path);
+    int fd = found ? open_path(mount, found->path) : -ENOENT;
+    if (fd == -ENOENT)
+        return reason_set(reason, fd, "there is no cgroup or unit \"%s\"", name);
+    return fd < 0 ? reason_set(reason, fd, "cannot open cgroup %s: %m", found->path) : fd;
 }
 
-static int open_name(const char *mount, const char *name, struct reason *reason)
+static int open_name(const char *mount, const struct snapshot *snapshot, const char *name,
+                     struct reason *reason)
 {
     int fd = open_path(mount, name);
-    if (fd == -ENOENT && !strchr(name, '/')) {
-        AUTO(freep) char *path = NULL;
-        int r = find_unit(mount, name, &path, reason);
-        if (r < 0)
-            return r;
-        fd = open_path(mount, path);
-    }
+    if (fd == -ENOENT && !strchr(name, '/'))
+        return open_unit(mount, snapshot, name, reason);
     if (fd == -ENOENT || fd == -ENOTDIR)
         return reason_set(reason, fd, "there is no cgroup \"%s\" in %s", name, mount);
     return fd < 0 ? reason_set(reason, fd, "cannot open cgroup \"%s\": %m", name) : fd;
 }
 
-int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, struct reason *reason)
+int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, const struct snapshot *snapshot,
+                       struct reason *reason)
 {
     if (cgroup->fd < 0)
-        cgroup->fd = open_name(mount, cgroup->path, reason);
+        cgroup->fd = open_name(mount, snapshot, cgroup->path, reason);
     if (cgroup->fd < 0)
         return cgroup->fd;
 

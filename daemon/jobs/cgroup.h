@@ -2,12 +2,14 @@
 #pragma once
 
 #include "daemon/jobs/target.h"
+#include "lib/counts/snapshot.h"
 
 /*
  * Completes a cgroup that has an fd or a path. A path never leads out of the hierarchy at `mount`. A bare
- * name that is not at the top is looked for at every depth, also with ".service" after it. For a worker.
+ * name that is not at the top is looked for in the snapshot, also with ".service" after it. For a worker.
  */
-int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, struct reason *reason);
+int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, const struct snapshot *snapshot,
+                       struct reason *reason);
 
 /*
  * Opens the folder that perf_event_open() takes for a cgroup. Where perf_event is a v1 controller, mounted at

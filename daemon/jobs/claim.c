@@ -57,7 +57,7 @@ static int parse_cgroup(struct call *call, struct json_object *spec, struct job_
     return cgroup->path ? 0 : reason_set(reason, -ENOMEM, "%m");
 }
 
-int claim_parse(struct claim *claim, struct call *call, struct json_object *job, const char *mount,
+int claim_parse(struct claim *claim, struct call *call, struct json_object *job, struct engine *engine,
                 struct reason *reason)
 {
     struct job_target *target = &claim->target;
@@ -73,11 +73,11 @@ int claim_parse(struct claim *claim, struct call *call, struct json_object *job,
 
     target->workload.pidfd = -1;
     claim->peer = call_peer(call)->pid;
-    claim->mount = strdup(mount);
+    claim->mount = engine_mount(engine);
     claim->watches = calloc(n_tasks + n_cgroups + 1, sizeof *claim->watches);
     target->tasks = calloc(n_tasks + 1, sizeof *target->tasks);
     target->cgroups = calloc(n_cgroups + 1, sizeof *target->cgroups);
-    if (!claim->mount || !claim->watches || !target->tasks || !target->cgroups)
+    if (!claim->watches || !target->tasks || !target->cgroups)
         return reason_set(reason, -ENOMEM, "%m");
     for (size_t i = 0; i <= n_tasks + n_cgroups; i++)
         claim->watches[i] = (struct claim_watch){.claim = claim, .event_fd = -1};
@@ -92,6 +92,8 @@ int claim_parse(struct claim *claim, struct call *call, struct json_object *job,
     for (size_t i = 0; r == 0 && i < n_cgroups; i++)
         r = parse_cgroup(call, json_object_array_get_idx(cgroups, i), &target->cgroups[target->n_cgroups++],
                          reason);
+    if (r == 0 && n_cgroups > 0 && (r = engine_snapshot(engine, 0, &claim->snapshot)) < 0)
+        return reason_set(reason, r, "cannot list the cgroups: %m");
     return r;
 }
 
@@ -151,7 +153,7 @@ int claim_resolve(struct claim *claim, struct reason *reason)
             r = watch_thread(&claim->watches[i], &target->tasks[i], reason);
     }
     for (size_t i = 0; r == 0 && i < target->n_cgroups; i++)
-        r = job_cgroup_resolve(&target->cgroups[i], claim->mount, reason);
+        r = job_cgroup_resolve(&target->cgroups[i], claim->mount, claim->snapshot, reason);
     if (r == 0 && target->only_workload)
         target->tasks[target->n_tasks++] = target->workload;
     return r;
@@ -197,6 +199,7 @@ int claim_watch(struct claim *claim, struct event_base *base, struct fdset *set,
                 void (*workload_exited)(void *context, int fd), void *context)
 {
     const struct job_target *target = &claim->target;
+    snapshot_unref(TAKE(claim->snapshot));
     claim->set = set;
     int r = 0;
     if (target->workload.pid && !target->only_workload)
@@ -229,5 +232,5 @@ void claim_release(struct claim *claim)
     free(target->tasks);
     free(target->cgroups);
     free(claim->watches);
-    free(claim->mount);
+    snapshot_unref(TAKE(claim->snapshot));
 }

@@ -1,6 +1,7 @@
 /* A job's hold on its target: from the names in a request, through fds, to entries that keep it alive. */
 #pragma once
 
+#include "daemon/engine/engine.h"
 #include "daemon/fdset.h"
 #include "daemon/jobs/target.h"
 #include "daemon/socket/server.h"
@@ -8,14 +9,15 @@
 struct claim {
     struct job_target target;
     pid_t peer;
-    char *mount;
+    const char *mount;
+    struct snapshot *snapshot;   /* until its cgroups are found */
     struct claim_watch *watches; /* one for each task or cgroup */
     struct fdset *set;
     struct event *cgroup_timer;
 };
 
-/* On the loop, from a Job. `mount` is that of the counted hierarchy. Release the claim even if this fails. */
-int claim_parse(struct claim *claim, struct call *call, struct json_object *job, const char *mount,
+/* On the loop, from a Job. Release the claim even if this fails. */
+int claim_parse(struct claim *claim, struct call *call, struct json_object *job, struct engine *engine,
                 struct reason *reason);
 
 /* On a worker. */

@@ -406,7 +406,7 @@ static int set_up(struct job *job, struct json_object *spec, struct reason *reas
 
     int r = jobs_admit(daemon->jobs, &job->listing, reason);
     if (r == 0)
-        r = claim_parse(&job->claim, job->call, spec, engine_mount(daemon->engine), reason);
+        r = claim_parse(&job->claim, job->call, spec, daemon->engine, reason);
     return r < 0 ? r : parse_controls(job, json_object_object_get(spec, "controls"), reason);
 }
 

@@ -9,10 +9,10 @@
 
 #include "bpf/follow_layout.h"
 #include "bpf/sampler.skel.h"
+#include "daemon/jobs/follow.h"
 #include "daemon/profile/records.h"
 #include "daemon/profile/trigger.h"
 #include "daemon/thread.h"
-#include "daemon/trace/follow.h"
 #include "lib/base/clock.h"
 
 /* Files are let go, and JIT maps read, at least this often. */

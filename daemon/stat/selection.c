@@ -9,13 +9,15 @@
 
 #define PATTERNS_MAX 256
 
-static int find_path(struct selected *selected, const char *mount, struct reason *reason)
+static int find_path(struct selected *selected, const char *mount, const struct snapshot *snapshot,
+                     struct reason *reason)
 {
     const char *name = selected->name;
     if (strncmp(name, mount, strlen(mount)) == 0 && strchr("/", name[strlen(mount)]))
         name += strlen(mount);
     struct job_cgroup cgroup = {.fd = -1, .path = strdup(name)};
-    int r = cgroup.path ? job_cgroup_resolve(&cgroup, mount, reason) : reason_set(reason, -ENOMEM, "%m");
+    int r = cgroup.path ? job_cgroup_resolve(&cgroup, mount, snapshot, reason)
+                        : reason_set(reason, -ENOMEM, "%m");
     bool removed = cgroup.fd >= 0 && job_cgroup_is_removed(&cgroup);
     closep(&cgroup.fd);
     selected->path = cgroup.path;
@@ -29,7 +31,7 @@ static int find_path(struct selected *selected, const char *mount, struct reason
 }
 
 int selection_parse(struct selection *selection, struct json_object *parameters, const char *mount,
-                    struct reason *reason)
+                    const struct snapshot *snapshot, struct reason *reason)
 {
     struct json_object *names = json_object_object_get(parameters, "cgroups");
     struct json_object *patterns = json_object_object_get(parameters, "cgroupPatterns");
@@ -47,7 +49,7 @@ int selection_parse(struct selection *selection, struct json_object *parameters,
         selected->name = name_from_json(json_object_array_get_idx(names, i));
         if (!selected->name)
             return reason_set(reason, -ENOMEM, "%m");
-        int r = *selected->name ? find_path(selected, mount, reason) : 0;
+        int r = *selected->name ? find_path(selected, mount, snapshot, reason) : 0;
         if (r < 0)
             return r;
     }

@@ -4,6 +4,7 @@
 #include <json-c/json.h>
 
 #include "daemon/jobs/target.h"
+#include "lib/counts/snapshot.h"
 #include "lib/stat/pattern.h"
 
 struct selected {
@@ -21,7 +22,7 @@ struct selection {
 
 /* From the request's `cgroups` and `cgroupPatterns`. These two are for a worker. */
 int selection_parse(struct selection *selection, struct json_object *parameters, const char *mount,
-                    struct reason *reason);
+                    const struct snapshot *snapshot, struct reason *reason);
 
 bool selection_has_pattern_for(const struct selection *selection, const char *path);
 void selection_release(struct selection *selection);

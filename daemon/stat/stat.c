@@ -190,7 +190,7 @@ static int on_open(void *context, struct reason *reason)
     if (r == 0)
         r = job_events_parse(&stat->events, text, reason);
     if (r == 0 && stat->by_cgroup)
-        r = selection_parse(&stat->selection, stat->parameters, stat->mount, reason);
+        r = selection_parse(&stat->selection, stat->parameters, stat->mount, stat->running, reason);
     if (r < 0)
         return r;
     if (add_columns(&stat->table, &stat->events.list) < 0 ||

@@ -6,7 +6,7 @@
 
 #include "daemon/trace/members.h"
 
-#include "daemon/trace/follow.h"
+#include "daemon/jobs/follow.h"
 #include "lib/base/basics.h"
 #include "lib/base/file.h"
 #include "lib/trace/tids.h"

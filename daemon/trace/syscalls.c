@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include "bpf/syscalls_layout.h"
-#include "daemon/trace/follow.h"
+#include "daemon/jobs/follow.h"
 #include "daemon/trace/methods.h"
 #include "daemon/trace/session.h"
 #include "lib/base/basics.h"

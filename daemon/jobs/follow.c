@@ -1,4 +1,4 @@
-#include "daemon/trace/follow.h"
+#include "daemon/jobs/follow.h"
 
 #include <bpf/bpf.h>
 #include <sys/stat.h>
