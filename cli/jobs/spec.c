@@ -9,6 +9,7 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/units.h"
 #include "lib/jobs/names.h"
 #include "lib/proc/ids.h"
@@ -58,10 +59,9 @@ static int reopen(const char *number, int access)
     /* What the caller passed survived an exec. An fd with this flag is perfctl's own. */
     if (fcntl((int)fd, F_GETFD) & FD_CLOEXEC)
         return -1;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", (int)fd);
     bool shares_flags = S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode);
-    int fresh = shares_flags ? open(path, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    int fresh =
+        shares_flags ? open(file_path_of_fd((int)fd).text, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     return fresh >= 0 ? fresh : duplicate((int)fd);
 }
 

@@ -49,9 +49,7 @@ static int make_inbox(struct json_object *parameters)
 
 static int read_inbox(int fd, struct stacks **profile)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return read_profile(path, "the daemon's profile", profile);
+    return read_profile(file_path_of_fd(fd).text, "the daemon's profile", profile);
 }
 
 static void set_title(struct stacks *profile, const char *title)

@@ -8,19 +8,17 @@
 #include <json-c/json.h>
 #include <netdb.h>
 #include <stdarg.h>
-#include <zlib.h>
 
 #include "daemon/daemon.h"
 #include "daemon/http/address.h"
 #include "daemon/workers.h"
+#include "lib/base/gzip.h"
 #include "lib/config/config.h"
 
 #define PATHS_MAX 8
 #define CONNECTIONS_MAX 64
 #define HEADERS_MAX 16384
 #define HELD_BYTES_MAX (128 << 20)
-#define GZIP_HEADER 16
-#define GZIP_STEP 65536
 #define ACCEPT_PAUSE_US 100000
 #define IDLE_S 120 /* above usual scrape intervals, so that connections are reused */
 
@@ -132,15 +130,10 @@ static void send_body(struct http_request *request, struct buffer *body)
 static void pack(void *context)
 {
     struct http_request *request = context;
-    struct buffer *out = &request->packed;
-    z_stream stream = {.next_in = (Bytef *)request->body.data, .avail_in = (uInt)request->body.size};
-    int r = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_HEADER, 8, Z_DEFAULT_STRATEGY);
-    while (r == Z_OK && (stream.next_out = (Bytef *)buffer_reserve(out, GZIP_STEP))) {
-        stream.avail_out = GZIP_STEP;
-        r = deflate(&stream, Z_FINISH);
-        out->size = stream.total_out;
-    }
-    out->failed = r != Z_STREAM_END;
+    z_stream stream = {0};
+    request->packed.failed = gzip_begin(&stream) < 0;
+    if (!request->packed.failed)
+        gzip_add(&stream, &request->body, true, &request->packed);
     deflateEnd(&stream);
 }
 

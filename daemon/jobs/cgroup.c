@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/file.h"
 
 /* cgroupfs has no symbolic links, so only ".." could lead out of it. */
 static int open_path(const char *mount, const char *path)
@@ -65,11 +66,10 @@ int job_cgroup_resolve(struct job_cgroup *cgroup, const char *mount, const struc
     if (cgroup->fd < 0)
         return cgroup->fd;
 
-    char link[64], folder[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", cgroup->fd);
+    char folder[PATH_MAX] = "";
     struct stat status, root;
     if (fstat(cgroup->fd, &status) < 0 || stat(mount, &root) < 0 ||
-        readlink(link, folder, sizeof folder - 1) < 0)
+        readlink(file_path_of_fd(cgroup->fd).text, folder, sizeof folder - 1) < 0)
         return reason_set(reason, negative_errno(), "cannot examine the cgroup: %m");
     if (status.st_dev != root.st_dev || !S_ISDIR(status.st_mode))
         return reason_set(reason, -EXDEV, "%s is not a cgroup of the hierarchy at %s", folder, mount);

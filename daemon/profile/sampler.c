@@ -14,6 +14,7 @@
 #include "daemon/profile/trigger.h"
 #include "daemon/thread.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 
 /* Files are let go, and JIT maps read, at least this often. */
 #define HARVEST_MS 15000
@@ -184,9 +185,8 @@ static int load(struct sampler *sampler, const struct sampler_options *options, 
     AUTO(closep) int types_fd = kernel_types_open(options->kernel_types, object, size);
     if (types_fd < 0)
         return reason_set(reason, types_fd, "cannot read the kernel's BTF: %m");
-    char types_path[32];
-    snprintf(types_path, sizeof types_path, "/proc/self/fd/%d", types_fd);
-    LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = types_path);
+    struct fd_path types_path = file_path_of_fd(types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = types_path.text);
     struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open_opts(&opening);
     if (!bpf)
         return reason_set(reason, negative_errno(), "cannot open the BPF sampler: %m");

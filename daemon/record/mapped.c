@@ -7,6 +7,7 @@
 
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/events/evlist.h"
 #include "lib/perfdata/ring.h"
 #include "lib/record/attrs.h"
@@ -82,9 +83,8 @@ static bool has_number(const struct stat *status, const struct perfdata_mmap2 *m
 
 static bool has_path(int fd, const char *path)
 {
-    char link[32], target[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, path) == 0;
+    char target[PATH_MAX] = "";
+    return readlink(file_path_of_fd(fd).text, target, sizeof target - 1) > 0 && strcmp(target, path) == 0;
 }
 
 static int find_in_task(struct mapped_finder *finder, pid_t tid, const struct perfdata_mmap2 *mapping,

@@ -15,6 +15,7 @@ struct mapper {
     struct drain *drain;
     struct map owners; /* from a place to the job_event_fd that has mapped its ring */
     size_t size, bytes_left;
+    bool only_counting;
     struct reason *reason;
 };
 
@@ -41,6 +42,8 @@ static int add_ring(struct mapper *mapper, const struct job_event_fd *fd, struct
         return reason_set(mapper->reason, -ENOMEM,
                           "the buffers would take more than a quarter of this host's memory: lower -m");
     mapper->bytes_left -= mapper->size + trace_size;
+    if (mapper->only_counting)
+        return 0;
     if (array_reserve(&drain->rings, &drain->rings_capacity, drain->n_rings + 1, sizeof ring) < 0)
         return reason_set(mapper->reason, -ENOMEM, "%m");
 
@@ -65,7 +68,7 @@ static int attach(struct mapper *mapper, const struct job_event *event, size_t t
         int place[] = {fd->cpu, fd->cpu < 0 ? fd->tid : -1, event->attr.write_backward};
         const struct job_event_fd *owner = map_get(&mapper->owners, place, sizeof place);
         if (owner) {
-            if (ioctl(fd->fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd) < 0)
+            if (!mapper->only_counting && ioctl(fd->fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd) < 0)
                 return reason_set(mapper->reason, negative_errno(), "cannot give %s a buffer: %m",
                                   event->name);
             continue;
@@ -81,6 +84,20 @@ static int attach(struct mapper *mapper, const struct job_event *event, size_t t
     return 0;
 }
 
+static int attach_all(struct mapper *mapper, const struct source *source,
+                      const struct record_request *request)
+{
+    /* Only the trace event can make an AUX buffer, so the rings must be its own. */
+    int r = source->trace ? attach(mapper, source->trace,
+                                   whole_pages(request->trace_buffer_bytes ?: DEFAULT_LARGE_BYTES))
+                          : 0;
+    for (size_t i = 0; r == 0 && i <= source->tracking; i++)
+        if (&source->events.events[i] != source->trace)
+            r = attach(mapper, &source->events.events[i], 0);
+    map_clear(&mapper->owners, NULL);
+    return r;
+}
+
 int source_map_rings(struct source *source, const struct record_request *request, struct reason *reason)
 {
     struct mapper mapper = {
@@ -89,14 +106,10 @@ int source_map_rings(struct source *source, const struct record_request *request
         .bytes_left = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / SHARE_OF_MEMORY,
         .reason = reason,
     };
-    /* Only the trace event can make an AUX buffer, so the rings must be its own. */
-    int r = source->trace ? attach(&mapper, source->trace,
-                                   whole_pages(request->trace_buffer_bytes ?: DEFAULT_LARGE_BYTES))
-                          : 0;
-    for (size_t i = 0; r == 0 && i <= source->tracking; i++)
-        if (&source->events.events[i] != source->trace)
-            r = attach(&mapper, &source->events.events[i], 0);
-    map_clear(&mapper.owners, NULL);
+    /* A refusal must not first take that quarter. */
+    struct mapper counter = mapper;
+    counter.only_counting = true;
+    int r = attach_all(&counter, source, request) ?: attach_all(&mapper, source, request);
     if (r < 0 || !source->has_twins)
         return r;
     r = exits_new_from_twins(&source->events, &mapper.bytes_left, &source->exits);

@@ -19,7 +19,8 @@
 
 struct instance {
     int root, folder, lock, free_buffer;
-    char root_path[32], path[32], name[48], tracer[32];
+    struct fd_path path;
+    char name[48], tracer[32];
     struct tracefs_instance *files, *spare;
 };
 
@@ -40,14 +41,15 @@ static int open_locked(int parent, const char *name, int flags)
 
 static void remove_instance(int root, const char *name)
 {
-    char path[NAME_MAX + 16];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", root);
-    AUTO(tracefs_instance_freep) struct tracefs_instance *own = tracefs_instance_alloc(path, name);
+    AUTO(tracefs_instance_freep)
+    struct tracefs_instance *own = tracefs_instance_alloc(file_path_of_fd(root).text, name);
     if (own && strcmp(name, SPARE_NAME) == 0) {
-        AUTO(tracefs_instance_freep) struct tracefs_instance *top = tracefs_instance_alloc(path, NULL);
+        AUTO(tracefs_instance_freep)
+        struct tracefs_instance *top = tracefs_instance_alloc(file_path_of_fd(root).text, NULL);
         if (top)
             top_level_restore(top, own);
     }
+    char path[NAME_MAX + 16];
     snprintf(path, sizeof path, "instances/%s", name);
     /* It stays if somebody has one of its files open. It is off, and the next sweep tries again. */
     if (unlinkat(root, path, AT_REMOVEDIR) < 0 && own && strcmp(name, SPARE_NAME) != 0) {
@@ -120,7 +122,7 @@ static int make(struct instance *instance, int instances, const char *name)
     if (instance->lock < 0)
         return instance->lock;
     instance->folder = instance->lock;
-    instance->files = tracefs_instance_alloc(instance->root_path, name);
+    instance->files = tracefs_instance_alloc(file_path_of_fd(instance->root).text, name);
     return instance->files ? 0 : -ENOMEM;
 }
 
@@ -147,7 +149,7 @@ static int borrow_top_level(struct instance *instance, int instances, struct rea
     if (!error) {
         instance->spare = instance->files;
         instance->folder = instance->root;
-        instance->files = tracefs_instance_alloc(instance->root_path, NULL);
+        instance->files = tracefs_instance_alloc(file_path_of_fd(instance->root).text, NULL);
         error = instance->files ? top_level_save(instance->files, instance->spare) : -ENOMEM;
     }
     if (!error)
@@ -181,12 +183,11 @@ int instance_new(const char *tracer, struct instance **result, struct reason *re
     *instance = (struct instance){.root = tracefs_root_open(true, reason), .lock = -1, .free_buffer = -1};
     if (instance->root < 0)
         return instance->root;
-    snprintf(instance->root_path, sizeof instance->root_path, "/proc/self/fd/%d", instance->root);
     int error = choose_tracer(instance, tracer, reason) ?: claim(instance, reason);
     if (error || (error = instance_write(instance, "tracing_on", "0", reason)) ||
         (error = instance_write(instance, "options/disable_on_free", "1", reason)))
         return error;
-    snprintf(instance->path, sizeof instance->path, "/proc/self/fd/%d", instance->folder);
+    instance->path = file_path_of_fd(instance->folder);
 
     /* When this closes, also because the daemon is killed, the kernel stops tracing and frees the buffers. */
     instance->free_buffer = openat(instance->folder, "free_buffer", O_WRONLY | O_CLOEXEC);
@@ -224,7 +225,7 @@ int instance_folder(const struct instance *instance)
 
 const char *instance_path(const struct instance *instance)
 {
-    return instance->path;
+    return instance->path.text;
 }
 
 int instance_explain(int error, const char *file, struct reason *reason)

@@ -9,7 +9,7 @@
 #include "daemon/trace/session.h"
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
-#include "lib/trace/syscall_print.h"
+#include "lib/syscalls/print.h"
 
 #include "bpf/syscalls.skel.h"
 #include "lib/varlink/members.h"

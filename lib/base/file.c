@@ -63,3 +63,10 @@ uint64_t file_resident_bytes(void)
     const char *second = file_read_line(AT_FDCWD, "/proc/self/statm", &line) < 0 ? NULL : strchr(line, ' ');
     return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
 }
+
+struct fd_path file_path_of_fd(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}

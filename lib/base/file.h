@@ -18,3 +18,10 @@ int file_write_all(int fd, const void *bytes, size_t size);
 
 /* This process's resident memory, or 0 without /proc. */
 uint64_t file_resident_bytes(void);
+
+struct fd_path {
+    char text[32];
+};
+
+/* A path that opens the file of an fd anew. */
+struct fd_path file_path_of_fd(int fd);

@@ -1,17 +1,13 @@
 /* Protocol buffers that follow one another merge, so each row goes out as a Profile of its own, straight into
  * the compressor, and the whole message is never held. */
 
-#define ZLIB_CONST
-#include <zlib.h>
-
+#include "lib/base/gzip.h"
 #include "lib/base/text.h"
 #include "lib/stacks/pprof.h"
 #include "lib/stacks/profile.pb-c.h"
 #include "lib/stacks/tables.h"
 
 #define CHUNK_SIZE 65536
-#define GZIP_WINDOW (16 + MAX_WBITS)
-#define MEMORY_LEVEL 8
 
 struct writer {
     z_stream stream;
@@ -32,29 +28,15 @@ static void writer_free(struct writer *writer)
 }
 DEFINE_CLEANUP(struct writer *, writer_free)
 
-static void compress_plain(struct writer *writer, int flush)
-{
-    z_stream *stream = &writer->stream;
-    stream->next_in = (const Bytef *)writer->plain.data;
-    stream->avail_in = writer->plain.size;
-    writer->plain.size = 0;
-    do {
-        stream->next_out = (Bytef *)buffer_reserve(writer->out, CHUNK_SIZE);
-        if (!stream->next_out)
-            return;
-        stream->avail_out = CHUNK_SIZE;
-        deflate(stream, flush);
-        writer->out->size += CHUNK_SIZE - stream->avail_out;
-    } while (stream->avail_out == 0);
-}
-
 static void put(struct writer *writer, Pprof__Profile *part)
 {
     char *room = buffer_reserve(&writer->plain, pprof__profile__get_packed_size(part));
     if (room)
         writer->plain.size += pprof__profile__pack(part, (uint8_t *)room);
-    if (writer->plain.size >= CHUNK_SIZE)
-        compress_plain(writer, Z_NO_FLUSH);
+    if (writer->plain.size >= CHUNK_SIZE) {
+        gzip_add(&writer->stream, &writer->plain, false, writer->out);
+        writer->plain.size = 0;
+    }
 }
 
 #define PUT_ROW(writer, field, row)                                                                          \
@@ -180,8 +162,7 @@ static int put_profile(struct writer *writer, const struct stacks *stacks, bool 
 int pprof_write(const struct stacks *stacks, const struct stacks *base, struct buffer *out)
 {
     AUTO(writer_freep) struct writer *writer = calloc(1, sizeof *writer);
-    if (!writer || deflateInit2(&writer->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                                Z_DEFAULT_STRATEGY) != Z_OK)
+    if (!writer || gzip_begin(&writer->stream) < 0)
         return -ENOMEM;
     writer->out = out;
     writer->first_id = 1;
@@ -197,6 +178,6 @@ int pprof_write(const struct stacks *stacks, const struct stacks *base, struct b
     if (r < 0)
         return r;
     put_info(writer, &stacks->info, with_samples);
-    compress_plain(writer, Z_FINISH);
+    gzip_add(&writer->stream, &writer->plain, true, out);
     return writer->plain.failed || writer->text.failed || out->failed ? -ENOMEM : 0;
 }

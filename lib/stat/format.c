@@ -179,18 +179,24 @@ static unsigned metric_decimals(const struct line *line)
     return line->column->rule.kind == METRIC_RATIO || line->column->rule.kind == METRIC_PERCENT ? 2 : 3;
 }
 
-static void add_json_line(struct printer *printer, const struct line *line)
+static inline void add_value_and_labels(struct printer *printer, const struct line *line)
 {
     struct buffer *out = printer->out;
-    if (line->cpu >= 0)
-        buffer_printf(out, "\"cpu\" : \"%d\", ", line->cpu);
-    buffer_add_text(out, "\"counter-value\" : \"");
     if (line->excuse)
         buffer_add_text(out, line->excuse);
     else
         add_number(out, line->value);
     add_part(out, &line->column->label);
     add_part(out, &printer->cgroup);
+}
+
+static void add_json_line(struct printer *printer, const struct line *line)
+{
+    struct buffer *out = printer->out;
+    if (line->cpu >= 0)
+        buffer_printf(out, "\"cpu\" : \"%d\", ", line->cpu);
+    buffer_add_text(out, "\"counter-value\" : \"");
+    add_value_and_labels(printer, line);
     if (printer->style->runs > 1)
         buffer_printf(out, ", \"variance\" : %.2f", line->cell->noise);
     add_part(out, running_text(printer->style, line->column, line->cell));
@@ -207,12 +213,7 @@ static void add_csv_line(struct printer *printer, const struct line *line)
     const char *separator = printer->style->separator;
     if (line->cpu >= 0)
         buffer_printf(out, "CPU%d%s", line->cpu, separator);
-    if (line->excuse)
-        buffer_add_text(out, line->excuse);
-    else
-        add_number(out, line->value);
-    add_part(out, &line->column->label);
-    add_part(out, &printer->cgroup);
+    add_value_and_labels(printer, line);
     if (printer->style->runs > 1)
         buffer_printf(out, "%s%.2f%%", separator, line->cell->noise);
     add_part(out, running_text(printer->style, line->column, line->cell));

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "lib/base/basics.h"
+#include "lib/base/file.h"
 
 /* The kernel gives up on a confined walk if any rename or mount on the host races with it. */
 #define TRIES 8
@@ -45,9 +46,7 @@ int rooted_open(int path_fd)
         return negative_errno();
     if (!S_ISREG(status.st_mode))
         return -ENOEXEC;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", path_fd);
     /* Without O_NONBLOCK, a lease on the file would hold up the caller. */
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(file_path_of_fd(path_fd).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? negative_errno() : fd;
 }

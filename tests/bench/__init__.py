@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import time
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,19 @@ def interleave(rivals: Mapping[str, Callable[[], float]], rounds: int = 5) -> di
     """Lets the rivals take turns, so that noise hits all alike, and returns each one's median."""
     results = [{name: measure() for name, measure in rivals.items()} for _ in range(rounds)]
     return {name: statistics.median(result[name] for result in results) for name in rivals}
+
+
+def wall_ms(command: list[str], runs: int = 1, pause: float = 0) -> float:
+    """The median time of a command whose output is dropped."""
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    times = []
+    for _ in range(runs):
+        time.sleep(pause)
+        start = time.perf_counter()
+        if os.waitpid(os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0)[1]:
+            raise RuntimeError(f"{command} failed")
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
 
 
 def report(measure: str, unit: str, ours: float, peer: float | None = None, target: str = "") -> None:

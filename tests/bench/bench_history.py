@@ -7,11 +7,10 @@ import random
 import sqlite3
 import subprocess
 import termios
-import time
 from collections.abc import Iterator
 from functools import partial
 
-from bench import interleave, report
+from bench import interleave, report, wall_ms
 from bench.rivals import grow
 from harness import WORKLOADS, Cgroup, Daemon, cpu_ns, wait_for
 
@@ -113,17 +112,14 @@ def add_30_days(daemon: Daemon, top: Cgroup, jobs_a_minute: int) -> None:
 
 
 def time_reports(top: Cgroup, count: int, jobs_a_minute: int = 0) -> None:
-    def wall_ms(*options: str) -> float:
-        start = time.perf_counter()
-        subprocess.run(daemon.ctl_command("report", "--since", "30d", *options), stdout=subprocess.DEVNULL, check=True)
-        return (time.perf_counter() - start) * 1000
-
     # Ten times the usual history does not fit the default cap.
     with watching(top, config="[History]\nMaxSize=1G\n") as daemon:
         add_30_days(daemon, top, jobs_a_minute)
         title = f"report, 30 days, {count} busy cgroups" + (f", {jobs_a_minute * 43200} jobs" if jobs_a_minute else "")
         forms = ["", "--json", "--by=slice"] if count == 1000 else [""]
-        for form, ms in interleave({form: partial(wall_ms, *form.split()) for form in forms}, 3).items():
+        reports = {form: partial(wall_ms, daemon.ctl_command("report", "--since", "30d", *form.split()))
+                   for form in forms}
+        for form, ms in interleave(reports, 3).items():
             report(f"{title} {form}", "ms", ms, target="1000" if count == 1000 and not jobs_a_minute else "")
         report(f"{title}: the file", "MB", (daemon.state / "history.db").stat().st_size / 1e6)
 

@@ -8,18 +8,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bench import interleave, peer_perf, report
+from bench import interleave, peer_perf, report, wall_ms
 from harness import Daemon, cpu_ns
 from recordings import SAMPLED
 
 SECONDS = 1.5
 LEAN = ["--no-bpf-event", "--no-buildid", "--no-buildid-cache"]
-
-
-def wall_ms(command: list[str], folder: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run([*command, "--", "true"], cwd=folder, check=True, capture_output=True)
-    return (time.perf_counter() - start) * 1000
 
 
 def under_load(daemon: Daemon, command: list[str], folder: Path) -> tuple[float, float, float]:
@@ -54,7 +48,8 @@ def run() -> None:
         peer = [str(peer_perf()), "--buildid-dir", str(folder / "ids"), "record"]
         commands = {"ours": daemon.ctl_command("record"), "perf": peer, "lean": [*peer, *LEAN]}
 
-        times = interleave({rival: partial(wall_ms, command, folder) for rival, command in commands.items()})
+        times = interleave({rival: partial(wall_ms, [*command, "-o", f"{folder}/perf.data", "--", "true"])
+                            for rival, command in commands.items()})
         report("record -- true", "ms", times["ours"], times["perf"], "0.5")
         report("record -- true, perf without build ids and BPF events", "ms", times["ours"], times["lean"], "0.5")
 

@@ -1,30 +1,17 @@
 """perfctl stat beside perf stat: a short command, and intervals over many cgroups."""
 
 import os
-import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from functools import partial
 
-from bench import interleave, peer_perf, report
+from bench import interleave, peer_perf, report, wall_ms
 from bench.rivals import SOFTWARE, grow, work_in_each
 from harness import Cgroup, Daemon, cpu_ns
 
 INTERVALS = 6
-
-
-def wall_ms(command: list[str], runs: int, pause: float = 0) -> float:
-    quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    times = []
-    for _ in range(runs):
-        time.sleep(pause)
-        start = time.perf_counter()
-        if os.waitpid(os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0)[1]:
-            raise RuntimeError(f"{command} failed")
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
 
 
 def interval_cpu_ms(command: Sequence[str], daemon: Daemon | None, interval_ms: int, lines_each: int) -> float:

@@ -1,10 +1,9 @@
 """perfctl trace, and ftrace with a tracepoint, beside perf trace."""
 
 import subprocess
-import time
 from functools import partial
 
-from bench import interleave, peer_perf, report
+from bench import interleave, peer_perf, report, wall_ms
 from bench.rivals import grow
 from bench.streams import compare
 from harness import Cgroup, Daemon
@@ -58,19 +57,13 @@ def bystanders(daemon: Daemon) -> None:
     report("a call while another cgroup is traced, beside no perfd", "ns", costs["job"], costs["none"])
 
 
-def wall_ms(command: list[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run([*command, "--", "true"], check=True, capture_output=True)
-    return (time.perf_counter() - start) * 1000
-
-
 def whole_jobs(daemon: Daemon, count: int) -> None:
     with Cgroup.private() as top:
         sleepers = [cgroup.spawn("sleep", "600") for cgroup in grow(top, count)[::count // 10]]
         commands = {"trace": daemon.ctl_command("trace", "--cgroup", top.path),
                     "ftrace": daemon.ctl_command("ftrace", "-e", GETPPID, "--cgroup", top.path),
                     "perf": perf_trace("-a", "-G", top.path[1:])}
-        times = interleave({name: partial(wall_ms, command) for name, command in commands.items()}, 3)
+        times = interleave({name: partial(wall_ms, [*command, "--", "true"]) for name, command in commands.items()}, 3)
     for sleeper in sleepers:
         sleeper.wait()
     for name in "trace", "ftrace":

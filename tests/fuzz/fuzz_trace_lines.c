@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 
 #include "lib/base/file.h"
+#include "lib/syscalls/print.h"
 #include "lib/trace/lines.h"
 #include "lib/trace/page.h"
 #include "lib/trace/printer.h"
-#include "lib/trace/syscall_print.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/unit/trace_formats.h"
 

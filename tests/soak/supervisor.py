@@ -9,7 +9,7 @@ import threading
 from harness import Daemon, wait_for
 
 MEMBER = 65534
-HIGH_FD = 1000
+HIGH_FD = 500
 
 
 class Supervised(Daemon):

@@ -1,5 +1,6 @@
 #include <linux/perf_event.h>
 
+#include "daemon/stat/tally.h"
 #include "lib/stat/format.h"
 #include "lib/stat/pattern.h"
 #include "lib/stat/repeat.h"
@@ -155,6 +156,29 @@ static void test_patterns(void **state)
     assert_false(stat_is_pattern("system.slice/a\\x2db@1.service"));
 }
 
+static void test_cgroups_past_the_limit_are_counted_as_left_out(void **state)
+{
+    AUTO(snapshot_unrefp) struct snapshot *snapshot = snapshot_new(1, 1, 200010);
+    snapshot->events[0] = (struct snapshot_event){"cs", .measured = true};
+    for (size_t i = 0; i < snapshot->n_rows; i++) {
+        char name[DECIMAL_MAX + 1];
+        *decimal_write(name, i) = '\0';
+        snapshot->rows[i].cgroup = cgroup_identity_new(snapshot->rows[0].cgroup, i + 1, name);
+    }
+    AUTO(stat_table_release) struct stat_table table = {0};
+    add_event(&table, "cs", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
+    AUTO(stat_pattern_release) struct stat_pattern pattern = {0};
+    assert_int_equal(stat_pattern_compile(&pattern, ".*", NULL), 0);
+    struct selection selection = {.patterns = &pattern, .n_patterns = 1};
+    struct tally *tally;
+    assert_int_equal(tally_new(&selection, &table.events[0].name, &table, &tally), 0);
+    assert_int_equal(tally_update(tally, snapshot), 0);
+    assert_int_equal(tally_report(tally, &table), 1);
+    assert_int_equal(table.n_cgroups, 200000);
+    assert_int_equal(tally_dropped(tally), 10);
+    tally_free(tally);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +188,7 @@ int main(void)
         cmocka_unit_test(test_tables_survive_the_wire),
         cmocka_unit_test(test_means_leave_out_runs_that_were_not_counted),
         cmocka_unit_test(test_patterns),
+        cmocka_unit_test(test_cgroups_past_the_limit_are_counted_as_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

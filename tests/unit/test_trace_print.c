@@ -2,9 +2,9 @@
 
 #include <sys/syscall.h>
 
+#include "lib/syscalls/print.h"
 #include "lib/trace/graph.h"
 #include "lib/trace/printer.h"
-#include "lib/trace/syscall_print.h"
 #include "tests/unit/trace_formats.h"
 #include "tests/unit/unit.h"
 

@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 from collections import Counter
 
 import pytest
 
+from harness import wait_for
 from tracing import GETPPID, SYSCALLS, Job, Server, in_tracefs, trace_json
 
 SMALL = ("-m", "4M")
@@ -94,3 +96,16 @@ def test_graphs_run_side_by_side(service, tree):
             for job, name in (reads, "vfs_read"), (writes, "vfs_write"):
                 job.wait()
                 assert {record["name"] for record in job.records()} == {name}
+
+
+def test_a_task_that_leaves_a_cgroup_is_hidden_at_once(service, tree):
+    with Server(tree.child("in")) as mover, \
+            Job(service, "ftrace", *SMALL, "-T", "*sys_getppid", "--cgroup", f"{tree.path}/in") as job:
+        mover.call(1)
+        traced = len(wait_for(lambda: job.records(mover.pid), "the first call"))
+        os.kill(service.pid, signal.SIGSTOP)
+        tree.add(mover.pid)
+        mover.call(100)
+        os.kill(service.pid, signal.SIGCONT)
+        job.stop()
+        assert traced <= len(job.records(mover.pid)) <= 2

@@ -25,3 +25,9 @@ def test_cgroups(service, tree, options):
     with Toucher(tree.child("below")) as target, Controlled(service.ctl_command(), *options, "-G", tree.path) as job:
         target.touch(500)
         assert sum(map(value, job.stop())) == pytest.approx(500, abs=5)
+
+
+def test_cgroups_by_cpu(service, tree):
+    with Controlled(service.ctl_command(), "-A", "-e", "faults", "--for-each-cgroup", f"^{tree.path[1:]}/") as job:
+        tree.child("late").run("taskset", "-c", 1, STEADY, "touch", 2000)
+        assert [int(line["cpu"]) for line in job.stop() if value(line) >= 2000] == [1]

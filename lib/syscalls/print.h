@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "lib/trace/syscall_table.h"
+#include "lib/syscalls/table.h"
 
 struct syscall_text {
     const char *bytes;

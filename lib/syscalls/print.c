@@ -1,4 +1,4 @@
-#include "lib/trace/syscall_print.h"
+#include "lib/syscalls/print.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -6,8 +6,8 @@
 #include "lib/base/basics.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/syscalls/flags.h"
 #include "lib/trace/columns.h"
-#include "lib/trace/syscall_flags.h"
 
 #define ERRNO_MAX 4095
 #define COMM_SIZE 16

@@ -1,4 +1,4 @@
-#include "lib/trace/syscall_flags.h"
+#include "lib/syscalls/flags.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>

@@ -1,4 +1,4 @@
-#include "lib/trace/syscall_table.h"
+#include "lib/syscalls/table.h"
 
 #include <seccomp.h>
 #include <string.h>

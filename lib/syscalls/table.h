@@ -6,7 +6,7 @@
 
 /*
  * A signature has a letter for each argument: d int, u unsigned, l long, z size, x hexadecimal, p pointer,
- * s string, m file mode, a folder's fd, S signal. Other capitals are sets of lib/trace/syscall_flags.c.
+ * s string, m file mode, a folder's fd, S signal. Other capitals are sets of lib/syscalls/flags.c.
  */
 struct syscall {
     char name[32];
