@@ -84,10 +84,10 @@ void connection_wake(struct connection *connection);
 /* May free it. */
 void connection_take_turn(struct connection *connection);
 
-/* turns.c */
+/* turns.c. The context of the last is the server. */
 void turns_queue(struct connection *connection);
 void turns_cancel(struct connection *connection);
-void turns_run(evutil_socket_t fd, short what, void *server);
+void turns_run(evutil_socket_t fd, short what, void *context);
 
 /* Sends what the socket takes, and says whether there is room for more. */
 bool connection_send(struct connection *connection);

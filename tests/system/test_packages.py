@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from conftest import need_root
 from fleet import private_mounts, write_tree
 from soak.supervisor import Supervised
 
 UNITS = 2
 
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for BPF")
+
 
 @pytest.fixture
 def daemon(tmp_path):
-    need_root()
     files = {"software/type": 1}
     for unit in range(UNITS):
         files |= {f"uncore_clock_{unit}/{name}": text for name, text in

@@ -30,7 +30,8 @@ static bool in_unit(const struct cgroup_identity *cgroup)
 
 static struct cgroup_identity *named(struct cgroup_identity *cgroup)
 {
-    struct cgroup_names *names = cgroup->names = calloc(1, sizeof *names);
+    struct cgroup_names *names = calloc(1, sizeof *names);
+    cgroup->names = names;
     if (in_unit(cgroup))
         *names = (struct cgroup_names){"a.service", .json_size = 1};
     return cgroup;
