@@ -273,6 +273,12 @@ static void on_forgotten(void *context, struct cgroup_identity *cgroup, struct c
         series_forget(&metrics->table, cgroup, parent->id, self, departed, hidden, clock_ns(CLOCK_MONOTONIC));
 }
 
+/* Also when perfd stops before the reload has reached this feature. */
+static void on_changing(void *context)
+{
+    ((struct metrics *)context)->reloaded = true;
+}
+
 static int activate(struct metrics *metrics)
 {
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
@@ -285,7 +291,8 @@ static int activate(struct metrics *metrics)
     if (r < 0)
         log_warning("cannot take over the last process's metrics (%s); some counters will reset",
                     strerror(-r));
-    metrics->observer = (struct engine_observer){.forgotten = on_forgotten, .context = metrics};
+    metrics->observer =
+        (struct engine_observer){.changing = on_changing, .forgotten = on_forgotten, .context = metrics};
     engine_observe(metrics->daemon->engine, &metrics->observer);
     metrics->active = true;
     return 0;
