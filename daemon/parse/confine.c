@@ -28,12 +28,12 @@ static int drop_privileges(void)
 static int limit_memory(void)
 {
     /* A sanitizer has reserved far more than the limit before main(). */
-    extern void __asan_init(void) __attribute__((weak));
+    extern void __asan_init(void) __attribute__((weak)), __tsan_init(void) __attribute__((weak));
     struct rlimit limit;
     if (getrlimit(RLIMIT_DATA, &limit) < 0)
         return negative_errno();
     limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, HEAP_MAX);
-    return !__asan_init && setrlimit(RLIMIT_DATA, &limit) < 0 ? negative_errno() : 0;
+    return !__asan_init && !__tsan_init && setrlimit(RLIMIT_DATA, &limit) < 0 ? negative_errno() : 0;
 }
 
 static int filter_calls(void)

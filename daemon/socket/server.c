@@ -89,7 +89,8 @@ static void admit(struct server *server, int accepted)
     if (!has_room(server, peer.uid, user ? user->n_connections : 0)) {
         AUTO(buffer_release) struct buffer reply = {0};
         reply_add_failure(&reply, -EUSERS, "perfd has too many connections: close some, and try again");
-        send(fd, reply.data, reply.size, MSG_NOSIGNAL);
+        if (!reply.failed)
+            send(fd, reply.data, reply.size, MSG_NOSIGNAL);
         server->n_dropped++;
     } else if (user || (user = add_user(server, peer.uid))) {
         connection_new(server, user, take_fd(&fd), &peer);

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import VarlinkError, cpu_ns, wait_for
+from harness import WORKLOADS, VarlinkError, cpu_ns, wait_for
 
 INFO = "org.varlink.service.GetInfo"
 READERS, ADMINS, USER = 64101, 64102, 64110
@@ -245,7 +245,7 @@ def test_one_users_requests_do_not_go_before_roots(start_daemon):
     """Root's snapshot is fresh, and the others share the latest. So its time tells who was served after root."""
     daemon = start_daemon()
     with contextlib.ExitStack() as stack:
-        guests = [stack.enter_context(daemon.connect_as(USER, daemon.socket.stat().st_gid)) for _ in range(200)]
+        guests = [stack.enter_context(connect_as(daemon)) for _ in range(200)]
         root = stack.enter_context(daemon.connect())
         root.call("GetStatus")
         os.kill(daemon.pid, signal.SIGSTOP)
@@ -255,3 +255,21 @@ def test_one_users_requests_do_not_go_before_roots(start_daemon):
         os.kill(daemon.pid, signal.SIGCONT)
         own, *times = (connection.receive()["parameters"]["monotonicNs"] for connection in (root, *guests))
     assert sum(time < own for time in times) < 100
+
+
+def test_a_refusal_without_memory_is_whole_or_silent(start_daemon, tmp_path):
+    (one_in := tmp_path / "scarcity").write_bytes(b"\0")
+    environment = {"LD_PRELOAD": str(WORKLOADS / "scarcity"), "SCARCITY_FILE": str(one_in),
+                   "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    daemon = start_daemon(env=environment, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
+    with contextlib.ExitStack() as stack, one_in.open("r+b", buffering=0) as file:
+        for _ in range(32):
+            stack.enter_context(connect_as(daemon)).call(INFO)
+        os.pwrite(file.fileno(), b"\3", 0)
+        outcomes = set()
+        for _ in range(100):
+            with connect_as(daemon) as connection, pytest.raises((VarlinkError, EOFError)) as caught:
+                connection.receive()
+            outcomes.add(caught.type)
+        os.pwrite(file.fileno(), b"\0", 0)
+    assert outcomes == {VarlinkError, EOFError}
