@@ -177,17 +177,22 @@ async def client(scene, habit):
                 await habit(scene, reader, writer)
 
 
-def clients(scene):
+def clients(scene, uid=MEMBER):
+    """Half of them. With all, and those that have just left, one user would pass its limit on connections."""
     async def run():
-        habits = [stall, vanish, watch, *[poll] * 7] * max(int(50 * scene.scale), 5)
+        habits = [stall, vanish, watch, *[poll] * 7] * max(int(25 * scene.scale), 3)
         tasks = [asyncio.create_task(client(scene, habit)) for habit in habits]
         while not scene.stopping.is_set():
             for failed in (await asyncio.wait(tasks, timeout=0.1, return_when=asyncio.FIRST_EXCEPTION))[0]:
                 failed.result()
 
     os.setgid(MEMBER)
-    os.setuid(MEMBER)
+    os.setuid(uid)
     asyncio.run(run())
+
+
+def more_clients(scene):
+    clients(scene, MEMBER - 1)
 
 
 def run_nicely(load, scene):
@@ -201,7 +206,7 @@ def under_load(scene, period=1):
     """Scrapes and reloads come every `period` seconds. The list gets the times of the small queries at the end."""
     scene.period = period
     loads = [multiprocessing.Process(target=run_nicely, args=(load, scene), name=load.__name__, daemon=True)
-             for load in (audit, probe, work, scrape, run_jobs, reload, clients)]
+             for load in (audit, probe, work, scrape, run_jobs, reload, clients, more_clients)]
     scene.stopping.clear()
     for load in loads:
         load.start()
