@@ -207,6 +207,8 @@ static void forget(struct connection *connection)
 
 static void on_close(struct evhttp_connection *wire, void *context)
 {
+    /* Else libevent takes the fd out of the loop only after closing it, when a worker may have its number. */
+    bufferevent_disable(evhttp_connection_get_bufferevent(wire), EV_READ | EV_WRITE);
     forget(find_connection(context, wire));
 }
 
