@@ -45,11 +45,11 @@ def under_load(daemon: Daemon, command: list[str], folder: Path) -> tuple[float,
 def run() -> None:
     with Daemon() as daemon, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        peer = [str(peer_perf()), "--buildid-dir", str(folder / "ids"), "record"]
-        commands = {"ours": daemon.ctl_command("record"), "perf": peer, "lean": [*peer, *LEAN]}
+        record = ["record", "-o", str(folder / "perf.data")]  # or perf would write to a piped stdout
+        peer = [str(peer_perf()), "--buildid-dir", str(folder / "ids"), *record]
+        commands = {"ours": daemon.ctl_command(*record), "perf": peer, "lean": [*peer, *LEAN]}
 
-        times = interleave({rival: partial(wall_ms, [*command, "-o", f"{folder}/perf.data", "--", "true"])
-                            for rival, command in commands.items()})
+        times = interleave({rival: partial(wall_ms, [*command, "--", "true"]) for rival, command in commands.items()})
         report("record -- true", "ms", times["ours"], times["perf"], "0.5")
         report("record -- true, perf without build ids and BPF events", "ms", times["ours"], times["lean"], "0.5")
 
