@@ -56,7 +56,7 @@ def run() -> None:
         for graph in ("fp", "dwarf"):
             options = ["-e", "cpu-clock", "-F", "20000", "--call-graph", graph]
             rounds = [[under_load(daemon, commands[rival] + options, folder) for rival in ("ours", "lean")]
-                      for _ in range(3 if graph == "fp" else 1)]
+                      for _ in range(3)]
             ours, lean = ([sorted(values)[len(values) // 2] for values in zip(*runs)] for runs in zip(*rounds))
             title = f"record at 20 kHz, {graph} call graphs, {SECONDS} s"
             report(f"{title}: CPU", "ms", ours[0], lean[0], "1")
