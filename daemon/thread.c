@@ -14,8 +14,9 @@ static int create(pthread_t *id, char *stack, void *(*run)(void *context), void 
     sigfillset(&all);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    int error = pthread_attr_setstack(&attributes, stack, STACK_BYTES)
-                    ?: pthread_attr_setsigmask_np(&attributes, &all) ?: pthread_create(id, &attributes, run, context);
+    int error = pthread_attr_setstack(&attributes, stack, STACK_BYTES);
+    error = error ?: pthread_attr_setsigmask_np(&attributes, &all);
+    error = error ?: pthread_create(id, &attributes, run, context);
     pthread_attr_destroy(&attributes);
     return -error;
 }

@@ -130,12 +130,16 @@ int members_refresh(struct members *members, struct reason *reason)
 
 int members_count_untraced(struct members *members, struct tids *tids, uint64_t *count, struct reason *reason)
 {
+    if (tids->count == 0)
+        return 0;
     AUTO(tids_release) struct tids traced = {0}, excepted = {0};
-    int error = tids->count == 0 ? 0 : read_list(members, &traced_list, &traced, reason) ?: read_list(members, &excepted_list, &excepted, reason);
+    int error = read_list(members, &traced_list, &traced, reason);
+    if (error || (error = read_list(members, &excepted_list, &excepted, reason)))
+        return error;
     tids_subtract(&traced, &excepted);
     tids_subtract(tids, &traced);
-    *count += error ? 0 : tids->count;
-    return error;
+    *count += tids->count;
+    return 0;
 }
 
 static int fill_lists(struct members *members, struct reason *reason)

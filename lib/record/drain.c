@@ -106,7 +106,8 @@ static int rewrite_mappings(struct drain *drain, struct ring_span *span)
 int drain_add_existing(struct drain *drain, struct perfdata_writer *writer, const struct buffer *records)
 {
     struct ring_span span = flat_span(records->data, records->size);
-    return records->failed ? -ENOMEM : rewrite_mappings(drain, &span) ?: perfdata_writer_add(writer, span.parts, 1);
+    int r = records->failed ? -ENOMEM : rewrite_mappings(drain, &span);
+    return r ?: perfdata_writer_add(writer, span.parts, 1);
 }
 
 /* When the disk cannot take a whole span, it still gets the records that fit. */
