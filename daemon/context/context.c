@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "daemon/counts/query.h"
 #include "daemon/engine/engine.h"
 #include "daemon/errands.h"
 #include "daemon/names/names.h"
@@ -90,8 +91,7 @@ static int prepare(void *context, const struct call *call, struct json_object *p
     inquiry->kinds = inquiry->kinds ?: ~0U;
 
     AUTO(snapshot_unrefp) struct snapshot *snapshot = NULL;
-    uint64_t max_age_ns = call_peer(call)->uid == 0 ? 0 : ENGINE_SHARED_AGE_NS;
-    int r = engine_snapshot(inquiry->controllers->daemon->engine, max_age_ns, &snapshot);
+    int r = engine_snapshot(inquiry->controllers->daemon->engine, query_max_age_ns(call), &snapshot);
     return r < 0 ? r : choose_cgroups(inquiry, snapshot, parameters, reason);
 }
 
