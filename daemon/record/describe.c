@@ -163,8 +163,7 @@ int source_write_closing(struct source *source, struct perfdata_writer *writer)
         for (size_t j = 0; !read_with_leader && j < event->n_fds; j++)
             lost += close_fd(source, &event->fds[j], reading, &records);
     }
-    bool has_children = source->sampling.thread_counts && source->sampling.inherit;
-    int r = has_children ? own_counts_add(&source->events, source->tracking, &records) : 0;
+    int r = source_counts_children(source) ? own_counts_add(&source->events, source->tracking, &records) : 0;
     /* A ring tells of a loss only with its next record, and there may have been none. */
     source->drain.tally.lost = MAX(source->drain.tally.lost, lost);
     perfdata_add_record(&records, &(struct perf_event_header){PERFDATA_RECORD_FINISHED_ROUND},

@@ -90,10 +90,9 @@ static int add_side_events(struct source *source, const struct job_target *targe
     struct job_event *tracking = &events->events[source->tracking];
     tracking->always_on = tracking->polled = true;
     tracking->system_wide = target->n_tasks == 0 || target->cpus_given;
-    bool counts_children = source->sampling.thread_counts && source->sampling.inherit;
     if (source->has_twins && twins_add(events) < 0)
         return -ENOMEM;
-    return counts_children ? add_anchors(events, source->tracking) : 0;
+    return source_counts_children(source) ? add_anchors(events, source->tracking) : 0;
 }
 
 static int open_events(struct source *source, const struct job *job, const char *names, bool per_cpu,
@@ -170,8 +169,7 @@ int source_open(struct source *source, const struct job *job, const struct recor
     sampling->wakeup_bytes = MIN(source_ring_size(request) / 4, WAKEUP_BYTES_MAX);
     if (request->switch_bytes)
         sampling->wakeup_bytes = MIN(sampling->wakeup_bytes, request->switch_bytes / 4 + 1);
-    bool counts_children = sampling->thread_counts && sampling->inherit;
-    source->has_twins = counts_children && exits_are_reported_by_kernel();
+    source->has_twins = source_counts_children(source) && exits_are_reported_by_kernel();
 
     int r = request->events ? open_events(source, job, request->events, per_cpu, reason)
                             : open_default_event(source, job, per_cpu, reason);
@@ -186,7 +184,7 @@ int source_open(struct source *source, const struct job *job, const struct recor
         return reason_set(reason, -ESRCH, "the target has ended");
     if (note_processes(source, target, request->switches_files) < 0)
         return reason_set(reason, -ENOMEM, "%m");
-    if (counts_children && !source->has_twins)
+    if (source_counts_children(source) && !source->has_twins)
         follow_exits(source);
     return source_map_rings(source, request, reason) ?: source_describe(source, request, reason);
 }

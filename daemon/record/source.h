@@ -33,6 +33,11 @@ struct source {
     struct map pids;
 };
 
+static inline bool source_counts_children(const struct source *source)
+{
+    return source->sampling.thread_counts && source->sampling.inherit;
+}
+
 /* On a worker. Opens the events and maps their rings. */
 int source_open(struct source *source, const struct job *job, const struct record_request *request,
                 struct reason *reason);
