@@ -17,8 +17,8 @@ struct cgroup_names {
     /* Those that are set, as JSON members with a comma before each: ,"unit":"a.service","slice":"-.slice" */
     const char *json;
     size_t json_size;
-    struct cgroup_names
-        *former; /* what was known before more arrived: another thread may still be reading it */
+    /* What was known before more arrived: another thread may still be reading it. */
+    struct cgroup_names *former;
 };
 
 /* Each is one block with its strings. */
