@@ -47,11 +47,16 @@ static int open_unit(const char *mount, const struct snapshot *snapshot, const c
     return fd < 0 ? reason_set(reason, fd, "cannot open cgroup %s: %m", found->path) : fd;
 }
 
+bool job_cgroup_may_name_unit(const char *path)
+{
+    return path && !strchr(path, '/');
+}
+
 static int open_name(const char *mount, const struct snapshot *snapshot, const char *name,
                      struct reason *reason)
 {
     int fd = open_path(mount, name);
-    if (fd == -ENOENT && !strchr(name, '/'))
+    if (fd == -ENOENT && job_cgroup_may_name_unit(name))
         return open_unit(mount, snapshot, name, reason);
     if (fd == -ENOENT || fd == -ENOTDIR)
         return reason_set(reason, fd, "there is no cgroup \"%s\" in %s", name, mount);

@@ -4,6 +4,9 @@
 #include "daemon/jobs/target.h"
 #include "lib/counts/snapshot.h"
 
+/* True of a bare name, which alone needs a snapshot to be resolved. `path` may be NULL. */
+bool job_cgroup_may_name_unit(const char *path);
+
 /*
  * Completes a cgroup that has an fd or a path. A path never leads out of the hierarchy at `mount`. A bare
  * name that is not at the top is looked for in the snapshot, also with ".service" after it. For a worker.

@@ -57,6 +57,16 @@ static int parse_cgroup(struct call *call, struct json_object *spec, struct job_
     return cgroup->path ? 0 : reason_set(reason, -ENOMEM, "%m");
 }
 
+static int list_cgroups_for_units(struct claim *claim, struct engine *engine, struct reason *reason)
+{
+    for (size_t i = 0; i < claim->target.n_cgroups; i++)
+        if (job_cgroup_may_name_unit(claim->target.cgroups[i].path)) {
+            int r = engine_snapshot(engine, 0, &claim->snapshot);
+            return r < 0 ? reason_set(reason, r, "cannot list the cgroups: %m") : 0;
+        }
+    return 0;
+}
+
 int claim_parse(struct claim *claim, struct call *call, struct json_object *job, struct engine *engine,
                 struct reason *reason)
 {
@@ -92,9 +102,7 @@ int claim_parse(struct claim *claim, struct call *call, struct json_object *job,
     for (size_t i = 0; r == 0 && i < n_cgroups; i++)
         r = parse_cgroup(call, json_object_array_get_idx(cgroups, i), &target->cgroups[target->n_cgroups++],
                          reason);
-    if (r == 0 && n_cgroups > 0 && (r = engine_snapshot(engine, 0, &claim->snapshot)) < 0)
-        return reason_set(reason, r, "cannot list the cgroups: %m");
-    return r;
+    return r == 0 ? list_cgroups_for_units(claim, engine, reason) : r;
 }
 
 static int resolve_cpus(struct job_target *target, struct reason *reason)
